@@ -1,0 +1,9 @@
+from . import operators as operators
+from .analysis.divergence import verdicts as verdicts
+from .analysis.summaries import summary as summary
+from .api import load as load
+from .api import run as run
+from .errors import StudyError as StudyError
+from .learners import dqn as dqn
+from .report import plot as plot
+from .sweep.study import Study as Study

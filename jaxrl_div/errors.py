@@ -1,0 +1,21 @@
+"""The error that bad input raises, and the wording its messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class StudyError(ValueError):
+    """Bad input. The message names the cause; the command exits with status 2."""
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> StudyError:
+    """The error for a name that is not among `known`, with the nearest that is."""
+    choices = {str(choice).lower(): str(choice) for choice in known}
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    if nearest:
+        hint = f"Did you mean {choices[nearest[0]]!r}?"
+    elif choices:
+        hint = f"Choose from: {', '.join(choices.values())}."
+    else:
+        hint = "There are none."
+    return StudyError(f"unknown {what} {name!r}. {hint}")

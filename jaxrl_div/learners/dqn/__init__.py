@@ -1,0 +1,9 @@
+"""Deep Q-learning, with replay memory and the target network as switches.
+
+The public names are listed in `__init__.pyi` and imported on first use, so that
+settings can be checked without loading JAX.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,91 @@
+"""The base of every learner's settings. Checking them does not load JAX."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from jaxrl_div.errors import StudyError, unknown
+
+if TYPE_CHECKING:
+    from jaxrl_div.learners.protocol import Learner
+
+
+def _whole(value: Any) -> Any:
+    """Let 1e6 stand for 1,000,000."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Whole = Annotated[int, BeforeValidator(_whole)]
+
+
+def plain(value: Any) -> Any:
+    """`value` with arrays, tuples and ranges as the lists and numbers of a TOML file."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    return value
+
+
+class Settings(BaseModel):
+    """Everything about one run but its seed, with defaults filled in."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False
+    )
+
+    # Settings of which a run has only one, so that an override displaces the other.
+    alternatives: ClassVar[frozenset[str]] = frozenset()
+
+    @staticmethod
+    def learner() -> "Learner":
+        """The functions that train runs with these settings."""
+        raise NotImplementedError
+
+    @classmethod
+    def displaced_by(cls, name: str) -> frozenset[str]:
+        """The settings that setting `name` overrides, itself included."""
+        return cls.alternatives if name in cls.alternatives else frozenset({name})
+
+    @classmethod
+    def overlay(cls, base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
+        """`base` overridden by `top`. Tables such as `env_params` merge key by key."""
+        rivals = {rival for name in top for rival in cls.displaced_by(name)} - set(top)
+        merged = {name: value for name, value in base.items() if name not in rivals}
+        for name, value in top.items():
+            both_tables = isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merged[name] | value if both_tables else value
+        return merged
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Check `values`, and raise a `StudyError` about the first that is wrong."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("setting", name, cls.model_fields)
+        try:
+            return cls.model_validate(values)
+        except ValidationError as errors:
+            error = errors.errors()[0]
+        if isinstance(cause := error.get("ctx", {}).get("error"), StudyError):
+            raise cause
+        name = error["loc"][0]
+        if error["type"] == "missing":
+            raise StudyError(f"the setting {name!r} is required.")
+        reason = error["msg"].replace("Input should", "must")
+        if len(error["loc"]) > 1:
+            reason = f"each entry {reason}"
+        raise StudyError(f"{name} = {values[str(name)]!r}: {reason}.")
+
+
+def check_seed(seed: Any) -> int:
+    """A key holds 32 bits of seed, so a larger one would repeat a smaller."""
+    if isinstance(seed, bool) or not isinstance(seed, int) or not 0 <= seed < 2**32:
+        raise StudyError(
+            f"seed {seed!r} is out of range: it must be a whole number from 0 to "
+            f"{2**32 - 1}."
+        )
+    return seed

@@ -1,0 +1,26 @@
+"""Losses of one temporal-difference error. Each maps shape [] to shape []."""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+
+@jax.jit
+def squared_loss(td_error: Array) -> Array:
+    """δ², with gradient 2δ."""
+    chex.assert_rank(td_error, 0)
+    return jnp.square(td_error)
+
+
+@jax.jit
+def huber_loss(td_error: Array) -> Array:
+    """δ²/2 up to |δ| = 1, then |δ| − 1/2 (Huber, 1964). The gradient is δ, clipped."""
+    size = jnp.abs(td_error)
+    return jnp.where(size > 1, size - 0.5, 0.5 * squared_loss(td_error))
+
+
+@jax.jit
+def clipped_loss(td_error: Array) -> Array:
+    """min(δ², 1), as in the two-tricks study. It has no gradient past |δ| = 1."""
+    return jnp.where(jnp.abs(td_error) > 1, 1.0, squared_loss(td_error))

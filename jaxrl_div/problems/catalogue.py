@@ -1,0 +1,58 @@
+"""Which environment ids exist, answered without the seconds that gymnax takes to load.
+
+A test holds these lists equal to gymnax's own.
+"""
+
+import sys
+
+from jaxrl_div.errors import StudyError, unknown
+
+DISCRETE = (
+    "Acrobot-v1",
+    "CartPole-v1",
+    "MountainCar-v0",
+    "Asterix-MinAtar",
+    "Breakout-MinAtar",
+    "Freeway-MinAtar",
+    "Seaquest-MinAtar",
+    "SpaceInvaders-MinAtar",
+    "Catch-bsuite",
+    "DeepSea-bsuite",
+    "DiscountingChain-bsuite",
+    "MemoryChain-bsuite",
+    "MNISTBandit-bsuite",
+    "SimpleBandit-bsuite",
+    "UmbrellaChain-bsuite",
+    "BernoulliBandit-misc",
+    "FourRooms-misc",
+    "FrozenLake-misc",
+    "GaussianBandit-misc",
+    "MetaMaze-misc",
+    "Pong-misc",
+    "Snake-misc",
+)
+CONTINUOUS = (
+    "MountainCarContinuous-v0",
+    "Pendulum-v1",
+    "PointRobot-misc",
+    "Reacher-misc",
+    "Swimmer-misc",
+)
+
+
+def continuous_actions(env_id: str) -> StudyError:
+    return StudyError(
+        f"{env_id} has a continuous action space, and value-based learning needs "
+        "discrete actions. Choose an environment such as 'CartPole-v1'."
+    )
+
+
+def check_id(env_id: str) -> str:
+    """Return `env_id` if it names an environment with discrete actions."""
+    if env_id in CONTINUOUS:
+        raise continuous_actions(env_id)
+    # Nobody can have called `gymnax.register` unless gymnax is loaded.
+    registered = getattr(sys.modules.get("gymnax"), "registered_envs", ())
+    if env_id not in DISCRETE and env_id not in registered:
+        raise unknown("environment", env_id, DISCRETE)
+    return env_id
