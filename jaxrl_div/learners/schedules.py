@@ -1,6 +1,6 @@
 """The two ways to run a group of runs."""
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import unknown
 
 SCHEDULES = ("cpu", "accelerator")
 

@@ -20,7 +20,7 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 
 
 def plain(value: Any) -> Any:
-    """`value` with arrays, tuples and ranges as the lists and numbers of a TOML file."""
+    """`value` with arrays, tuples and ranges as the plain lists that TOML has."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -39,6 +39,8 @@ class Settings(BaseModel):
 
     # Settings of which a run has only one, so that an override displaces the other.
     alternatives: ClassVar[frozenset[str]] = frozenset()
+    # The advice for a run that is too large.
+    to_save_memory: ClassVar[str] = ""
 
     @staticmethod
     def learner() -> "Learner":
@@ -72,13 +74,13 @@ class Settings(BaseModel):
             error = errors.errors()[0]
         if isinstance(cause := error.get("ctx", {}).get("error"), StudyError):
             raise cause
-        name = error["loc"][0]
+        name = str(error["loc"][0])
         if error["type"] == "missing":
             raise StudyError(f"the setting {name!r} is required.")
         reason = error["msg"].replace("Input should", "must")
         if len(error["loc"]) > 1:
             reason = f"each entry {reason}"
-        raise StudyError(f"{name} = {values[str(name)]!r}: {reason}.")
+        raise StudyError(f"{name} = {values[name]!r}: {reason}.")
 
 
 def check_seed(seed: Any) -> int:

@@ -13,7 +13,8 @@ from gymnax.environments.spaces import Discrete
 from jax import Array
 
 from jaxrl_div.problems import parameters
-from jaxrl_div.problems.catalogue import continuous_actions
+from jaxrl_div.problems.catalogue import DISCRETE, continuous_actions
+from jaxrl_div.problems.registered import Registration
 
 
 class Position(NamedTuple):
@@ -44,6 +45,7 @@ class Environment:
     obs_size: int = field(compare=False)
     num_actions: int = field(compare=False)
     max_episode_steps: int = field(compare=False)
+    registration: Registration | None = field(compare=False, repr=False)
 
     def reset(self, traced: Mapping[str, Array], key: Array) -> Position:
         env, params = _instance(self.id, self.fixed)
@@ -90,8 +92,15 @@ def _describe(env_id: str, fixed: str, traced_names: tuple[str, ...]) -> Environ
     obs = jax.eval_shape(
         lambda: _encode(space, env.reset_env(jax.random.key(0), params)[0])
     )
-    limit = int(params.max_steps_in_episode)
-    return Environment(env_id, fixed, traced_names, obs.size, int(actions.n), limit)
+    return Environment(
+        id=env_id,
+        fixed=fixed,
+        traced_names=traced_names,
+        obs_size=obs.size,
+        num_actions=int(actions.n),
+        max_episode_steps=int(params.max_steps_in_episode),
+        registration=None if env_id in DISCRETE else Registration(env_id, env),
+    )
 
 
 @cache

@@ -101,7 +101,7 @@ def draw(structure: Structure, hypers: Hypers, state: State, t: Array) -> Drawn:
         slots=replay.choose_slots(
             structure.room.slots,
             t,
-            words[3:].ravel()[:structure.batch_size],
+            words[3:].ravel()[: structure.batch_size],
             capacity=hypers.capacity,
             uniform=hypers.replay,
         ),

@@ -1,4 +1,4 @@
-"""Settings, split into the structure that is compiled and the numbers that are traced."""
+"""Settings, split into a structure that is compiled and numbers that are traced."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -32,9 +32,9 @@ OPTIMIZERS: dict[str, Callable[[Array], optax.GradientTransformation]] = {
 class Room(NamedTuple):
     """The lengths of a run's arrays. Spare room changes none of its numbers."""
 
-    slots: int = 0  # of replay memory
-    points: int = 0  # of each curve
-    window: int = 0
+    slots: int  # of replay memory
+    points: int  # of each curve
+    window: int
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Structure:
     hidden: tuple[int, ...]
     optimizer: str
     batch_size: int
-    room: Room = Room()
+    room: Room
 
     @property
     def network(self) -> networks.Network:
@@ -77,7 +77,11 @@ def group_key(settings: DQNSettings) -> Structure:
     """The structure before it is given room, which is the most that its runs need."""
     env, _ = environment.make(settings.env, settings.env_params)
     return Structure(
-        env, tuple(settings.hidden), settings.optimizer, settings.batch_size
+        env,
+        tuple(settings.hidden),
+        settings.optimizer,
+        settings.batch_size,
+        Room(0, 0, 0),
     )
 
 

@@ -37,7 +37,9 @@ def configure(**settings: Any) -> tuple[Structure, Hypers]:
             f"each list needs one value for each run, but their lengths are {lengths}."
         )
     runs = [
-        DQNSettings.parse(shared | {name: values[run] for name, values in lists.items()})
+        DQNSettings.parse(
+            shared | {name: values[run] for name, values in lists.items()}
+        )
         for run in range(max(lengths.values(), default=1))
     ]
     if len(set(map(DQN.group_key, runs))) > 1:

@@ -17,7 +17,7 @@ def tuning(structure: config.Structure) -> Tuning:
         cpu_block=block,
         accelerator_block=min(block, 256),
         # Inside one function, XLA multiplies matrices by naive loops, up to 30 times
-        # slower than its library. A thin linear or shallow network has none to speak of.
+        # slower than its library. Only thin linear and shallow networks escape that.
         fuse_loop=len(sizes) <= 3 and max(sizes[0], sizes[-1]) <= networks.THIN,
     )
 

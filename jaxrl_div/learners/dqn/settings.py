@@ -32,11 +32,11 @@ def _check_numbers(env_params: dict[str, Any]) -> dict[str, Any]:
 
 class DQNSettings(Settings):
     env: Annotated[str, AfterValidator(check_id)]
-    env_params: Annotated[dict[str, Any], AfterValidator(_check_numbers)] = {}
+    env_params: Annotated[dict[str, Any], AfterValidator(_check_numbers)] = Field({})
     steps: Count | None = None
     episodes: Count | None = None
     gamma: Probability = 0.99
-    hidden: Annotated[list[Size], Field(max_length=64)] = [128]
+    hidden: list[Size] = Field([128], max_length=64)
     optimizer: Literal["adam", "sgd", "rmsprop"] = "adam"
     learning_rate: Annotated[float, Field(ge=0, le=MAX_FLOAT32)] = 1e-3
     batch_size: Size = 32
@@ -53,6 +53,7 @@ class DQNSettings(Settings):
     window: Annotated[Whole, Field(ge=1, le=100_000)] = 20
 
     alternatives: ClassVar[frozenset[str]] = frozenset({"steps", "episodes"})
+    to_save_memory: ClassVar[str] = "Lower `capacity`, or the sizes in `hidden`."
 
     @model_validator(mode="before")
     @classmethod
@@ -64,7 +65,9 @@ class DQNSettings(Settings):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if (self.steps is None) == (self.episodes is None):
-            raise StudyError("give the budget as `steps` or as `episodes`: one of them.")
+            raise StudyError(
+                "give the budget as `steps` or as `episodes`: one of them."
+            )
         if self.replay and self.capacity <= self.batch_size:
             raise StudyError(
                 f"capacity = {self.capacity} must be larger than batch_size = "

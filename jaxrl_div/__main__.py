@@ -1,0 +1,3 @@
+from jaxrl_div.cli import app
+
+app(prog_name="jaxrl-div")

@@ -1,0 +1,1 @@
+"""Functions of results: verdicts, statistics and summaries."""

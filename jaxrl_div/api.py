@@ -1,0 +1,116 @@
+"""`run` and `load`: they join the sweep engine, the analysis and the report.
+
+Heavy libraries are imported late, so that bad input is refused before they load.
+"""
+
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.studies import BUILT_IN
+from jaxrl_div.sweep import files
+from jaxrl_div.sweep.study import Study
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from jaxrl_div.report.claims import Judged
+    from jaxrl_div.sweep.plan import Plan
+
+PathLike = str | os.PathLike[str]
+
+
+def run(
+    study: Study | PathLike,
+    out: PathLike | None = None,
+    *,
+    device: str | None = None,
+    schedule: str | None = None,
+    progress: bool = True,
+) -> "xr.Dataset":
+    """Run a study and return its results.
+
+    Args:
+        study: A built-in study's name, the path of a study file, or a `Study`.
+        out: A folder for the results, figures and page. Without it nothing is written.
+        device: "cpu", "gpu" or "tpu". The default is JAX's.
+        schedule: "cpu" is a worker process for each core, and "accelerator" one `vmap`
+            for each group. The default suits the device.
+        progress: Whether to show progress on standard error.
+
+    Raises:
+        StudyError: For bad input, before anything is compiled or written.
+    """
+    study = find(study)
+    planned = plan(study, out, device=device, schedule=schedule)
+
+    from jaxrl_div.analysis.divergence import judge
+    from jaxrl_div.sweep import engine, results, storage
+
+    folder = None if out is None else Path(out).expanduser().absolute()
+    with nullcontext() if folder is None else storage.claim(folder, study):
+        columns, provenance = engine.run(planned, show_progress=progress)
+        dataset = results.assemble(study, judge(study, columns), provenance)
+        if folder is not None:
+            storage.save(dataset, folder)
+            write_report(dataset, folder)
+    return dataset
+
+
+def load(folder: PathLike) -> "xr.Dataset":
+    """The results stored in a folder."""
+    from jaxrl_div.sweep import storage
+
+    return storage.load(Path(folder).expanduser())
+
+
+def find(study: Study | PathLike) -> Study:
+    """The study that a name or path stands for."""
+    if not isinstance(study, Study):
+        if not isinstance(study, str | os.PathLike):
+            raise StudyError(f"expected a name, a path or a jd.Study, not {study!r}.")
+        is_built_in = isinstance(study, str) and study in BUILT_IN
+        path = BUILT_IN[str(study)] if is_built_in else Path(study).expanduser()
+        if not path.suffix and not os.path.exists(path):  # noqa: PTH110 (never raises)
+            raise unknown("study", str(study), BUILT_IN)
+        study = files.read(path)
+    if study.claims and study.claims not in BUILT_IN:
+        raise unknown("set of claims", study.claims, BUILT_IN)
+    return study
+
+
+def plan(
+    study: Study, out: PathLike | None, *, device: str | None, schedule: str | None
+) -> "Plan":
+    """Check everything that could refuse the study, and size it."""
+    from jaxrl_div.sweep import storage
+
+    if out is not None:
+        storage.check_destination(Path(out).expanduser(), study)
+
+    from jaxrl_div.sweep.plan import make
+
+    return make(study, device=device, schedule=schedule)
+
+
+def write_report(results: "xr.Dataset", folder: Path) -> None:
+    """Draw the figures and the page."""
+    from jaxrl_div.report import page
+
+    page.write(results, folder, claims(results))
+
+
+def claims(results: "xr.Dataset") -> "Judged | None":
+    """The published claims that the study names, judged if its settings are theirs."""
+    from jaxrl_div.report.claims import judge
+
+    name = results.attrs["claims"]
+    if name not in BUILT_IN:
+        return None
+    try:
+        ran = files.loads(results.attrs["study"])
+    except StudyError:  # it ran on an environment that is not registered here
+        return judge(name, results, unchanged=False)
+    return judge(name, results, unchanged=find(name).has_settings_of(ran))

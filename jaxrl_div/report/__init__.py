@@ -1,0 +1,5 @@
+"""Figures, terminal tables, the HTML page and published claims."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["plot"])

@@ -1,0 +1,199 @@
+"""What goes inside one panel of each kind of figure."""
+
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from scipy.stats import gaussian_kde, iqr
+
+from jaxrl_div.analysis import curves as curve_bands
+from jaxrl_div.analysis.cells import by_run
+from jaxrl_div.report import panels
+from jaxrl_div.report.panels import Panel
+
+RETURN_NAMES = {
+    "discounted_return": "discounted return",
+    "episode_return": "episode return",
+}
+NAMES = {"max_q": "max|Q|", **RETURN_NAMES}
+BOUND, NONFINITE, BELOW = "bound r/(1−γ)", "non-finite run", "run below the axis"
+SMOOTH = 0.02
+QUANTILES = np.linspace(0, 1, 21)
+
+Keys = dict[str, Artist]  # of the legend
+
+
+def fill(
+    draw: Callable[[Axes, Panel], Keys],
+    arranged: list[Panel],
+    axes: list[Axes],
+    *,
+    own_figure: bool,
+) -> None:
+    keys: Keys = {}
+    for ax, panel in zip(axes, arranged, strict=True):
+        keys |= draw(ax, panel)
+    panels.legend(axes, keys, shared=own_figure)
+
+
+def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
+    ax.set_xscale("log")
+    keys: Keys = {}
+    extra: Keys = {}
+    floor = _floor(panel)
+    for series in panel.series:
+        max_q, returns = by_run(series.results, "max_q"), by_run(series.results, y)
+        shown = np.isfinite(max_q) & (max_q > floor)
+        keys[series.label] = ax.scatter(
+            max_q[shown],
+            returns[shown],
+            s=22,
+            color=series.colour,
+            marker=series.marker,
+            alpha=0.75,
+            linewidths=0,
+        )
+        extra |= _off_axis(ax, "x", max_q, floor, returns, series.colour)
+    extra |= _bounds(ax.axvline, panel)
+    panels.dress(ax, panel.title, NAMES["max_q"], NAMES[y])
+    panels.plain_log_ticks(ax.xaxis)
+    return keys | extra
+
+
+def violin(ax: Axes, panel: Panel) -> Keys:
+    ax.set_yscale("log")
+    keys: Keys = {}
+    floor = _floor(panel)
+    for x, series in enumerate(panel.series):
+        max_q = by_run(series.results, "max_q").astype(float)
+        values = max_q[np.isfinite(max_q) & (max_q > floor)]
+        if (
+            len(np.unique(values)) > 2
+        ):  # the density is of the logarithm, as it is drawn
+            logs = np.log10(values)
+            grid = np.union1d(
+                np.linspace(logs.min(), logs.max(), 200), np.quantile(logs, QUANTILES)
+            )
+            # Silverman's rule, which one far run cannot widen.
+            narrowing = min(iqr(logs) / 1.34 / logs.std(), 1) or 1
+            density = gaussian_kde(logs, 0.9 * narrowing * len(logs) ** -0.2)(grid)
+            half = 0.4 * density / density.max()
+            ax.fill_betweenx(
+                10**grid,
+                x - half,
+                x + half,
+                color=series.colour,
+                alpha=0.3,
+                linewidth=0,
+            )
+        ax.scatter(
+            x + _fan(len(values)), values, s=9, color=series.colour, linewidths=0
+        )
+        if len(values):
+            ax.hlines(np.nanmedian(max_q), x - 0.3, x + 0.3, color=series.colour)
+        keys |= _off_axis(ax, "y", max_q, floor, x + _fan(len(max_q)), series.colour)
+
+    labels = [textwrap.fill(series.label, 28) for series in panel.series]
+    crowded = len(labels) * max(map(len, labels)) > 36
+    every = -(-len(labels) // panels.MAX_LEGEND)
+    ax.set_xticks(range(0, len(labels), every), labels[::every], parse_math=False)
+    if crowded:
+        for tick in ax.get_xticklabels():
+            tick.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
+    ax.set_xlim(-0.6, len(labels) - 0.4)
+    keys |= _bounds(ax.axhline, panel)
+    panels.dress(ax, panel.title, "", NAMES["max_q"])
+    panels.plain_log_ticks(ax.yaxis)
+    return keys
+
+
+def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
+    if smooth is None:
+        smooth = SMOOTH if y in RETURN_NAMES else 0
+    in_episodes = all(by_run(s.results, "in_episodes").all() for s in panel.series)
+    unit = "episodes" if in_episodes else "steps"
+    keys: Keys = {}
+    if y == "max_q":
+        ax.set_yscale("log")
+    for series in panel.series:
+        time, low, median, high = curve_bands.quartiles(series.results, y, unit, smooth)
+        if y == "max_q":
+            low, median, high = (
+                np.where(v > 0, v, np.nan) for v in (low, median, high)
+            )
+        ax.fill_between(time, low, high, color=series.colour, alpha=0.2, linewidth=0)
+        marker = series.marker if np.isfinite(median).sum() == 1 else ""
+        [keys[series.label]] = ax.plot(
+            time, median, color=series.colour, linewidth=1.2, marker=marker
+        )
+    panels.dress(ax, panel.title, unit, NAMES[y])
+    ax.locator_params(axis="x", nbins=5, integer=True)
+    if y == "max_q":
+        keys |= _bounds(ax.axhline, panel)
+        panels.plain_log_ticks(ax.yaxis)
+    return keys
+
+
+def _bounds(line: Callable[..., Artist], panel: Panel) -> Keys:
+    """One dashed line if the series share a bound, and otherwise one in each colour."""
+    bounds = [
+        (float(np.median(values)), series.colour)
+        for series in panel.series
+        if len(values := by_run(series.results, "bound"))
+    ]
+    if len({bound for bound, _ in bounds}) == 1:
+        bounds = [(bounds[0][0], "0.25")]
+    finite = [(bound, colour) for bound, colour in bounds if np.isfinite(bound)]
+    for bound, colour in finite:
+        line(bound, color=colour, linestyle="--", linewidth=1)
+    key = Line2D([], [], color="0.25", linestyle="--", linewidth=1)
+    return {BOUND: key} if finite else {}
+
+
+def _floor(panel: Panel) -> float:
+    """The least max|Q| to show in place.
+
+    A run that never began to learn can sit decades below all others, and would squeeze
+    them into a line. At most 3% of a panel's runs go to the edge for that reason.
+    """
+    max_q = np.concatenate([by_run(series.results, "max_q") for series in panel.series])
+    values = np.sort(max_q[np.isfinite(max_q) & (max_q > 0)]).astype(float)
+    if len(values) < 34 or values[0] == values[-1]:
+        return 0
+    low = values[int(0.03 * len(values))]
+    return low * min(low / values[-1], 0.5)
+
+
+def _off_axis(
+    ax: Axes, axis: str, max_q: np.ndarray, floor: float, along: np.ndarray, colour: Any
+) -> Keys:
+    """Mark on its two edges the runs that the log `axis` has no place for."""
+    keys: Keys = {}
+    below = "<" if axis == "x" else "v"
+    for name, runs, edge, marker in (
+        (NONFINITE, np.isinf(max_q), 1, "x"),
+        (BELOW, max_q <= floor, 0, below),
+    ):
+        if runs.any():
+            look: dict[str, Any] = {
+                "marker": marker,
+                "linestyle": "",
+                "fillstyle": "none",
+            }
+            edges = np.full(runs.sum(), edge)
+            if axis == "x":
+                points, transform = (edges, along[runs]), ax.get_yaxis_transform()
+            else:
+                points, transform = (along[runs], edges), ax.get_xaxis_transform()
+            ax.plot(*points, color=colour, transform=transform, clip_on=False, **look)
+            keys[name] = Line2D([], [], color="0.25", **look)
+    return keys
+
+
+def _fan(count: int) -> np.ndarray:
+    """Sideways offsets that keep equal points apart."""
+    return np.linspace(-0.15, 0.15, count + 2)[1:-1]

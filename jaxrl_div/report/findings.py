@@ -1,0 +1,71 @@
+"""The pieces that a published claim is checked with."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import NamedTuple
+
+import xarray as xr
+
+from jaxrl_div.analysis.statistics import FEWEST_SEEDS, Estimate
+
+
+class Verdict(StrEnum):
+    HOLDS = "holds"
+    FAILS = "fails"
+    TIE = "tie"
+    UNDECIDED = "undecided"
+    PARTLY = "holds in part"
+    NOT_JUDGED = "not judged"
+
+
+class Finding(NamedTuple):
+    measured: str
+    verdict: Verdict
+
+
+class Claim(NamedTuple):
+    text: str
+    rule: str  # how it is judged
+    checks: list[Callable[[xr.Dataset], Finding]]  # each may raise NotRun
+
+
+class Publication(NamedTuple):
+    source: str
+    claims: list[Claim]
+
+
+class NotRun(Exception):
+    """The results lack the runs that a check needs."""
+
+
+def select(results: xr.Dataset, **labels: str) -> xr.Dataset:
+    """The runs with these labels, which must be one for each seed."""
+    if set(results["finished"].dims) != {*labels, "seed"} or any(
+        label not in results[axis].values.tolist() for axis, label in labels.items()
+    ):
+        raise NotRun
+    return results.drop_dims("time").sel(labels)
+
+
+def exactly(condition: bool) -> Verdict:
+    return Verdict.HOLDS if condition else Verdict.FAILS
+
+
+def positive(difference: Estimate, seeds: int) -> Verdict:
+    """Decided only if the whole interval lies on one side of zero."""
+    if seeds < FEWEST_SEEDS:
+        return Verdict.UNDECIDED
+    if difference.low == difference.high == 0:
+        return Verdict.TIE
+    if difference.low > 0:
+        return Verdict.HOLDS
+    return Verdict.FAILS if difference.high < 0 else Verdict.UNDECIDED
+
+
+def overall(verdicts: set[Verdict]) -> Verdict:
+    """One failing part fails a claim. It holds only if every part was run and holds."""
+    if Verdict.FAILS in verdicts:
+        return Verdict.FAILS
+    if Verdict.HOLDS in verdicts:
+        return Verdict.HOLDS if len(verdicts) == 1 else Verdict.PARTLY
+    return Verdict.NOT_JUDGED if verdicts == {Verdict.NOT_JUDGED} else Verdict.UNDECIDED

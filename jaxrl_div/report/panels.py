@@ -1,0 +1,143 @@
+"""How any study's axes become panels and series, and the look that figures share."""
+
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib import ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+
+from jaxrl_div.analysis.cells import split
+from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.sweep.results import axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#D55E00", "#0072B2", "#CC79A7", "#009E73", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "os^DvP<>"
+MAX_LEGEND = 24
+COLUMNS = 3
+
+
+class Series(NamedTuple):
+    label: str
+    results: xr.Dataset
+    colour: Any
+    marker: str
+
+
+class Panel(NamedTuple):
+    title: str
+    series: list[Series]
+
+
+def arrange(results: xr.Dataset, by: str | Sequence[str] | None) -> list[Panel]:
+    """A series for each combination of labels on `by`, and a panel for the other axes.
+
+    By default `by` is the last axis that varies, except that each environment keeps a
+    panel of its own. Each panel of a study has the same series, in the same colours.
+    """
+    names = axes(results)
+    if by is None:
+        by = [name for name in names if results.sizes[name] > 1 and name != "env"][-1:]
+        by = by or [name for name in names if name != "env"][-1:]
+    by = [by] if isinstance(by, str) else list(by)
+    for name in by:
+        if name not in names:
+            raise unknown("axis", name, names)
+
+    count = math.prod(results.sizes[name] for name in by)
+    colours: Any = COLOURS
+    if count > len(COLOURS):
+        colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, count))
+    return [
+        Panel(
+            describe(labels),
+            [
+                Series(describe(own), part, colours[i], MARKERS[i % len(MARKERS)])
+                for i, (own, part) in enumerate(split(cell, by))
+            ],
+        )
+        for labels, cell in split(results, [name for name in names if name not in by])
+    ]
+
+
+def describe(labels: Mapping[str, Any]) -> str:
+    """Names speak for themselves. A number, switch or list needs its axis's name."""
+    return ", ".join(
+        label if isinstance(label, str) and label[0] not in "[{" else f"{axis}={label}"
+        for axis, label in labels.items()
+    )
+
+
+def lay_out(figure: Figure, count: int) -> list[Axes]:
+    columns = min(count, COLUMNS) if count != 4 else 2
+    rows = math.ceil(count / columns)
+    figure.set_size_inches(max(4 * columns, 6), 3.3 * rows + 0.6)
+    figure.set_layout_engine("constrained")
+    return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+
+def place(
+    results: xr.Dataset, by: str | Sequence[str] | None, ax: Any
+) -> tuple[list[Panel], list[Axes]]:
+    """Panels, and where to draw them: in the caller's axes, or a new pyplot figure."""
+    if isinstance(ax, Axes):
+        return arrange(results, axes(results)), [ax]
+    panels = arrange(results, by)
+    if ax is None:
+        from matplotlib import pyplot
+
+        return panels, lay_out(pyplot.figure(), len(panels))
+    given = list(np.ravel(ax))
+    if len(given) != len(panels):
+        raise StudyError(
+            f"ax must be one Axes, or one for each of the {len(panels)} panels, not "
+            f"{len(given)}."
+        )
+    return panels, given
+
+
+def dress(ax: Axes, title: str, x: str, y: str) -> None:
+    # parse_math=False here and below: a user's `$` is a dollar sign.
+    ax.set_title(textwrap.fill(title, 40), parse_math=False, fontsize="medium")
+    ax.set(xlabel=x, ylabel=y)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="0.92")
+    ax.set_axisbelow(True)
+
+
+def legend(all_axes: list[Axes], keys: Mapping[str, Artist], *, shared: bool) -> None:
+    """Below the panels of our own figure, or inside the first of the caller's axes."""
+    keys = {textwrap.fill(label, 40): key for label, key in keys.items() if label}
+    if not 0 < len(keys) <= MAX_LEGEND:
+        return
+    entries = list(keys.values()), list(keys)
+    if shared:
+        figure = all_axes[0].figure
+        inches = sorted(0.08 * min(len(label), 40) + 0.75 for label in keys)
+        room = (np.cumsum(inches[::-1]) < figure.bbox.width / figure.dpi).sum()
+        box = figure.legend(
+            *entries, loc="outside lower center", ncols=max(int(room), 1), frameon=False
+        )
+    else:
+        box = all_axes[0].legend(*entries, fontsize="small")
+    for text in box.get_texts():
+        text.set_parse_math(False)
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """Label a log axis with plain numbers, however few decades it spans."""
+    low, high = np.log10(axis.get_view_interval())
+    if high - low < 1:
+        axis.set_major_locator(ticker.MaxNLocator(5))
+    elif high - low < 4:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())

@@ -1,0 +1,40 @@
+"""Results as tables in a terminal or a log."""
+
+import xarray as xr
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from jaxrl_div.report import tables
+from jaxrl_div.report.claims import Judged
+
+WIDE = 140  # columns that fit a value and its interval on one line
+
+
+def show(results: xr.Dataset, claims: Judged | None) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 2 * WIDE
+    summary = tables.summarise(results)
+    gap = " " if console.width >= WIDE else "\n"
+    table = _table(*summary.axes, *summary.headings)
+    for labels, entries in summary.rows:
+        cells = [Text.assemble(e.value, (gap + e.detail, "dim")) for e in entries]
+        table.add_row(*map(Text, labels), *cells)
+    console.print(table)
+
+    console.width = min(console.width, 100)
+    for note in summary.notes:
+        console.print(note)
+    if claims is not None:
+        table = _table("", "published claim", "verdict")
+        for number, claim in enumerate(claims.claims, 1):
+            table.add_row(str(number), claim.text, claim.verdict)
+        console.print(table)
+        console.print(claims.caveat, end="\n" if claims.caveat else "")
+
+
+def _table(*headings: str) -> Table:
+    columns = [Column(Text(heading), overflow="fold") for heading in headings]
+    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)

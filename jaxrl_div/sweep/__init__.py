@@ -1,0 +1,1 @@
+"""The sweep engine: studies, scheduling and storage, for any learner."""

@@ -1,0 +1,71 @@
+"""Study files: TOML in, and resolved TOML out."""
+
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.sweep.study import Study
+
+MAX_BYTES = 16 * 2**20
+KEYS = [field.name for field in fields(Study)]
+
+
+def read(path: Path) -> Study:
+    """The study in a file. Unless it names itself, it is named after the file."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise StudyError(f"a study file may hold at most {MAX_BYTES // 2**20} MB.")
+        return loads(path.read_text("utf-8-sig"), name=path.stem)
+    except OSError as error:
+        raise StudyError(f"cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise StudyError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except StudyError as error:
+        raise StudyError(f"{path}: {error}") from None
+
+
+def loads(text: str, name: str = "study") -> Study:
+    try:
+        document = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise StudyError(f"malformed TOML: {error}.") from None
+    for key in document:
+        if key not in KEYS:
+            refusal = unknown("key", key, KEYS)
+            raise StudyError(f"{refusal} Settings go under [settings].")
+    document.setdefault("name", name)
+    return Study(**document)
+
+
+def dumps(study: Study) -> str:
+    """A file that reruns the study, with today's defaults written out."""
+    kind = study.settings_type
+    swept = {
+        rival
+        for axis in study.axes
+        for bundle in axis.bundles
+        for name in bundle
+        for rival in kind.displaced_by(name)
+    }
+    first, *others = study.cells
+    defaults = {
+        name: value
+        for name, value in first
+        if name not in swept and all(getattr(cell, name) == value for cell in others)
+    }
+    document: dict[str, Any] = {key: getattr(study, key) for key in KEYS}
+    document["settings"] = defaults | dict(study.settings)
+    return tomli_w.dumps(_without_none({k: v for k, v in document.items() if v}))
+
+
+def _without_none(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML has no None. A setting that is None is one that is not given."""
+    return {
+        key: _without_none(value) if isinstance(value, dict) else value
+        for key, value in table.items()
+        if value is not None
+    }

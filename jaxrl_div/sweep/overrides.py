@@ -1,0 +1,107 @@
+"""What `--seeds`, `--only` and `--set` do to a study."""
+
+import ast
+import re
+import tomllib
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.sweep.axes import label_of
+from jaxrl_div.sweep.study import Study
+
+
+def apply(
+    study: Study, *, seeds: str | None, only: Sequence[str], fixed: Sequence[str]
+) -> Study:
+    """The study with the options' text applied. It is checked once, as a whole."""
+    grid = _keep_labels(study, only)
+    settings = dict(study.settings)
+    for assignment in fixed:
+        key, text = _split(assignment, "--set KEY=VALUE")
+        name, dot, entry = key.partition(".")
+        value = {entry: _value(text)} if dot else _value(text)
+        settings = study.settings_type.overlay(settings, {name: value})
+        grid = dict(_fix(study, *axis, name, value) for axis in grid.items())
+    chosen = study.seeds if seeds is None else _seeds(seeds)
+    return replace(study, settings=settings, grid=grid, seeds=chosen)
+
+
+def _keep_labels(study: Study, only: Sequence[str]) -> dict[str, Any]:
+    axes = {axis.name: axis for axis in study.axes}
+    kept: dict[str, set[int]] = defaultdict(set)
+    for choice in only:
+        name, text = _split(choice, "--only AXIS=LABEL")
+        if name not in axes:
+            raise unknown("axis", name, axes)
+        labels = axes[name].labels
+        label = text if text in labels else label_of(_value(text))
+        if label not in labels:
+            raise unknown(f"{name} label", text, labels)
+        kept[name].add(labels.index(label))
+
+    grid = dict(study.grid)
+    for name, positions in kept.items():
+        entries, labels = grid[name], [axes[name].labels[i] for i in sorted(positions)]
+        if isinstance(entries, list):
+            grid[name] = [entries[i] for i in sorted(positions)]
+        else:
+            grid[name] = {label: entries[label] for label in labels}
+    return grid
+
+
+def _fix(
+    study: Study, axis: str, entries: Any, name: str, value: Any
+) -> tuple[str, Any]:
+    """An axis under a fixed setting. No label may name a value that is not run."""
+    kind = study.settings_type
+    rivals = kind.displaced_by(name)
+
+    def fixed(bundle: dict[str, Any]) -> dict[str, Any]:
+        return kind.overlay(bundle, {name: value}) if rivals & set(bundle) else bundle
+
+    if isinstance(entries, list):
+        if axis not in rivals:
+            return axis, entries
+        values = [fixed({axis: entry})[name] for entry in entries]
+        return name, list({repr(label_of(v)): v for v in values}.values())
+
+    def relabel(label: str) -> str:
+        stale = axis in rivals and label != str(value)
+        return f"{label} ({name}={label_of(value)})" if stale else label
+
+    return axis, {relabel(label): fixed(bundle) for label, bundle in entries.items()}
+
+
+def _split(text: str, form: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise StudyError(f"expected {form}, not {text!r}.")
+    return key.strip(), value.strip()
+
+
+def _value(text: str) -> Any:
+    """A value as TOML or Python would write it; anything else is a bare word."""
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with suppress(ValueError, SyntaxError):
+        return ast.literal_eval(text)
+    return text
+
+
+def _seeds(text: str) -> int | Sequence[int]:
+    text = text.strip()
+    if re.fullmatch(r"\d{1,20}", text):
+        return int(text)
+    if re.fullmatch(r"\d{1,20}(\s*,\s*\d{1,20})+", text):
+        return [int(seed) for seed in text.split(",")]
+    span = re.fullmatch(r"(\d{1,20})\s*-\s*(\d{1,20})", text)
+    if span and int(span[1]) <= int(span[2]):
+        return range(int(span[1]), int(span[2]) + 1)
+    raise StudyError(
+        "--seeds takes a count such as 25, a rising range such as 51-70 or a list such "
+        f"as 3,5,8, not {text!r}."
+    )

@@ -1,0 +1,63 @@
+"""Results as labelled arrays: a dimension for each axis, `seed`, and `time`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxrl_div.sweep import files
+from jaxrl_div.sweep.study import Study
+
+FORMAT_VERSION = 1
+
+
+def assemble(
+    study: Study, columns: Mapping[str, np.ndarray], provenance: Mapping[str, Any]
+) -> xr.Dataset:
+    """Label columns of shape [runs] or [runs, time] with the study's axes and seeds."""
+    coords: dict[str, Any] = {}
+    reserved = {*columns, "seed", "time"}
+    for axis in study.axes:
+        name = axis.name
+        while name in reserved or (name != axis.name and name in study.grid):
+            name += "_setting"
+        reserved.add(name)
+        coords[name] = np.array(axis.labels)
+    coords["seed"] = np.array(study.seed_list, np.int64)
+
+    variables = {
+        name: (
+            [*coords, "time"][: len(coords) + values.ndim - 1],
+            _widened(values).reshape(*study.shape, *values.shape[1:]),
+        )
+        for name, values in columns.items()
+    }
+    attrs = {
+        "format_version": FORMAT_VERSION,
+        **{
+            key: getattr(study, key)
+            for key in ("name", "description", "kind", "claims")
+        },
+        "study": files.dumps(study),
+        **provenance,
+    }
+    return xr.Dataset(variables, coords, attrs)
+
+
+def axes(results: xr.Dataset) -> list[str]:
+    """The names of the study's axes that `results` still spans."""
+    return [str(dim) for dim in results["finished"].dims if dim != "seed"]
+
+
+def runs_table(results: xr.Dataset) -> pd.DataFrame:
+    """A row for each run: its labels, its seed, and each result that is not a curve."""
+    scalars = results.drop_dims("time", errors="ignore")
+    return scalars.to_dataframe([*axes(results), "seed"]).reset_index()
+
+
+def _widened(values: np.ndarray) -> np.ndarray:
+    """Counts as int64, so that users' sums and products of them cannot overflow."""
+    is_count = values.ndim == 1 and values.dtype.kind == "i"
+    return values.astype(np.int64) if is_count else values

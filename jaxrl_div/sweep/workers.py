@@ -1,0 +1,102 @@
+"""The CPU schedule: a worker process for each core, with XLA flags of its own.
+
+A worker imports this module to set those flags, so it must not import JAX.
+"""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
+
+import loky
+
+from jaxrl_div.sweep import xla
+from jaxrl_div.sweep.progress import Tick
+
+if TYPE_CHECKING:
+    from jaxrl_div.sweep.tasks import Finished, Task
+
+IDLE_SECONDS = 300  # a notebook's next study finds workers ready, and programs compiled
+ENVIRONMENT = {
+    "XLA_FLAGS": xla.FLAGS,
+    "JAX_PLATFORMS": "cpu",
+    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
+    # One thread each, so that the number of cores cannot change a sum's order.
+    "PJRT_NPROC": "1",
+    "NPROC": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # loky restarts a worker that grows by this much. Compiled programs are no leak.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9",
+}
+
+_ticks: Connection  # in a worker, the way to the parent
+
+
+def run(
+    tasks: Iterator["Task"], count: int, tick: Callable[[Tick | None], None]
+) -> Iterator["Finished"]:
+    """Execute the tasks on `count` workers. Stopping early kills them."""
+    (ticks, to_parent), (lifeline, _) = _pipes(threading.get_ident())
+    while ticks.poll():  # left by an interrupted study
+        ticks.recv()
+    pool = loky.get_reusable_executor(
+        count,
+        timeout=IDLE_SECONDS,
+        initializer=_start,
+        initargs=(to_parent, lifeline),
+        env=ENVIRONMENT,
+    )
+    pending: set[Future[Finished]] = set()
+    try:
+        while True:
+            room = 3 * count - len(pending)
+            pending |= {pool.submit(_execute, task) for task in islice(tasks, room)}
+            if not pending:
+                return
+            done, pending = wait(pending, timeout=0.25, return_when=FIRST_COMPLETED)
+            while ticks.poll():  # a task's ticks are all sent before it is done
+                tick(ticks.recv())
+            tick(None)
+            yield from (future.result() for future in done)
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+
+
+@cache
+def _pipes(thread: int) -> tuple[tuple[Connection, Connection], ...]:
+    """For ticks, and as a lifeline. loky keeps a pool for each thread, so we do too.
+
+    Ticks are far smaller than a pipe's atomic write, so workers share it unlocked.
+    """
+    return Pipe(duplex=False), Pipe(duplex=False)
+
+
+def _start(ticks: Connection, lifeline: Connection) -> None:
+    global _ticks
+    _ticks = ticks
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
+    for name in list(os.environ):
+        if name.startswith("JAX_") and name not in ENVIRONMENT:
+            del os.environ[name]
+    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+
+
+def _die_with_parent(lifeline: Connection) -> None:
+    with suppress(EOFError):
+        lifeline.recv()  # nothing is ever sent: this ends when the parent's end closes
+    os._exit(1)
+
+
+def _execute(task: "Task") -> "Finished":
+    from jaxrl_div.sweep.tasks import execute
+
+    return execute(task, _ticks.send)

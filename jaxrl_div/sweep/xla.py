@@ -1,0 +1,23 @@
+"""How a CPU worker has XLA compile. docs/speed.md gives the reasons in full."""
+
+from typing import Any
+
+# XLA reads these from the environment alone, once, when its back end starts.
+FLAGS = "--xla_backend_extra_options=" + ",".join(
+    [
+        # Compile a whole loop as one function, with no runtime between operations.
+        "xla_cpu_small_while_loop_byte_threshold=1000000000000",
+        # A compact step stays in the core's instruction cache.
+        "xla_cpu_disable_loop_unrolling",
+        # A batch of 32 is three passes of a vector-matrix product, in 16 registers.
+        "xla_llvm_dot_tiling_factor=11",
+    ]
+)
+
+
+def compiler_options(fuse_loop: bool) -> dict[str, Any]:
+    """The options for a block of steps. See `Tuning.fuse_loop`."""
+    options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
+    if fuse_loop:  # a call into the YNNPACK library would keep the loop in the runtime
+        return options | {"xla_cpu_experimental_ynn_fusion_type": ""}
+    return options | {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
