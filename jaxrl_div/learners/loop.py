@@ -82,8 +82,8 @@ def train(
     Returns:
         Their last states and their outcomes, with a leading axis of N.
     """
-    tuning = learner.tuning(structure)
-    length = tuning.accelerator_block if side_by_side else tuning.cpu_block
+    # No block returns to the host here, so the shorter ones suit both schedules.
+    length = learner.tuning(structure).accelerator_block
     functions = batch(learner, structure, length, vectorise=side_by_side)
 
     def run(hypers: Any, seeds: Array) -> tuple[Any, dict[str, Array]]:

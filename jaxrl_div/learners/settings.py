@@ -1,7 +1,7 @@
 """The base of every learner's settings. Checking them does not load JAX."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
@@ -77,6 +77,10 @@ class Settings(BaseModel):
         name = str(error["loc"][0])
         if error["type"] == "missing":
             raise StudyError(f"the setting {name!r} is required.")
+        if error["type"] == "literal_error":
+            raise unknown(
+                name, values[name], get_args(cls.model_fields[name].annotation)
+            )
         reason = error["msg"].replace("Input should", "must")
         if len(error["loc"]) > 1:
             reason = f"each entry {reason}"

@@ -37,5 +37,5 @@ def _register(env_id: str, env: Any, classes: set[type]) -> None:
 
 def _dataclasses_in(tree: Any) -> set[type]:
     kind = (tree.node_data() or [None])[0]
-    own = {kind} if dataclasses.is_dataclass(kind) else set()
+    own: set[Any] = {kind} if dataclasses.is_dataclass(kind) else set()
     return own.union(*map(_dataclasses_in, tree.children()))

@@ -44,7 +44,7 @@ def select(results: xr.Dataset, **labels: str) -> xr.Dataset:
         label not in results[axis].values.tolist() for axis, label in labels.items()
     ):
         raise NotRun
-    return results.drop_dims("time").sel(labels)
+    return results.drop_dims("time", errors="ignore").sel(labels)
 
 
 def exactly(condition: bool) -> Verdict:

@@ -1,11 +1,12 @@
 """Study files: TOML in, and resolved TOML out."""
 
 import tomllib
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.sweep.study import Study
@@ -57,15 +58,32 @@ def dumps(study: Study) -> str:
         for name, value in first
         if name not in swept and all(getattr(cell, name) == value for cell in others)
     }
-    document: dict[str, Any] = {key: getattr(study, key) for key in KEYS}
-    document["settings"] = defaults | dict(study.settings)
-    return tomli_w.dumps(_without_none({k: v for k, v in document.items() if v}))
+    about = {key: getattr(study, key) or None for key in KEYS}
+    del about["settings"], about["grid"]
+    lines = [*_lines(about), "", "[settings]", *_lines(defaults | dict(study.settings))]
+    # Dotted keys keep the axes in order: no list could follow a [grid.name] section.
+    lines += ["", "[grid]"]
+    for name, axis in study.grid.items():
+        lines += _lines(axis, name) if isinstance(axis, dict) else _lines({name: axis})
+    return "\n".join(lines) + "\n"
 
 
-def _without_none(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML has no None. A setting that is None is one that is not given."""
-    return {
-        key: _without_none(value) if isinstance(value, dict) else value
+def _lines(table: Mapping[str, Any], *prefix: str) -> list[str]:
+    """Line by line, since a tomlkit table takes time quadratic in its length."""
+    return [
+        f"{tomlkit.key([*prefix, key]).as_string()} = {_inline(value).as_string()}"
         for key, value in table.items()
-        if value is not None
-    }
+        if value is not None  # TOML has no None: such a setting is one not given
+    ]
+
+
+def _inline(value: Any) -> Any:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({k: _inline(v) for k, v in value.items() if v is not None})
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array
+    return tomlkit.item(value)

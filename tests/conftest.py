@@ -1,0 +1,47 @@
+import matplotlib as mpl
+import pytest
+import toys  # noqa: F401 (registers the test environments)
+from hypothesis import settings
+from typer.testing import CliRunner
+
+import jaxrl_div as jd
+from jaxrl_div.cli import app
+
+mpl.use("Agg")
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Run `jaxrl-div` in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, list(map(str, words)))
+
+
+@pytest.fixture(scope="session")
+def awkward_labels():
+    return ["<b>x</b>", "=1+1", "$a_$", "../x", "γ=0.9", "_[red]:smile:"]
+
+
+@pytest.fixture(scope="session")
+def stored(tmp_path_factory, awkward_labels):
+    """A small study on disk, with non-finite runs, γ = 1 and awkward labels."""
+    rates = [0.0, 1e-4, 1e-3, 3e-3, 1e-2, 1e30]
+    study = jd.Study(
+        name="<i>name</i>",
+        settings={"env": "CartPole-v1", "optimizer": "sgd", "capacity": 400},
+        grid={
+            "gamma": [0.9, 1.0],
+            "steps": [400, 1500],
+            "rate": {
+                label: {"learning_rate": rate}
+                for label, rate in zip(awkward_labels, rates, strict=True)
+            },
+        },
+        seeds=[7, 0, 2**32 - 1],
+    )
+    folder = tmp_path_factory.mktemp("stored") / "résultats"
+    return study, folder, jd.run(study, out=folder)

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxrl_div as jd
+from jaxrl_div.analysis import curves, statistics
+
+
+def verdict(q, rewards, gamma=0.99, *, earlier=(), nonfinite=False):
+    whole = np.array([[np.nan, *earlier, *q]])
+    measured = {
+        "max_q": [np.abs(q).max()],
+        "q_min": [min(q)],
+        "q_max": [max(q)],
+        "curve_q_min": whole,
+        "curve_q_max": whole,
+        "reward_min": [min(rewards)],
+        "reward_max": [max(rewards)],
+        "nonfinite": [nonfinite],
+    }
+    return {name: value.item() for name, value in jd.verdicts(measured, gamma).items()}
+
+
+@pytest.mark.parametrize("reward", [1, -1, 25])
+def test_a_correct_q_with_one_percent_noise_is_only_soft_diverged(reward):
+    noise = np.random.default_rng(0).normal(1, 0.01, 10_000)
+    found = verdict(100 * reward * noise, [reward])
+    assert found["bound"] == abs(reward) / (1 - 0.99)
+    assert found["soft_diverged"]
+    assert not found["diverged"]
+
+
+def test_plus_ninety_where_all_rewards_are_negative_is_diverged():
+    found = verdict([90.0], [-1])
+    assert found["diverged"]
+    assert not found["soft_diverged"]
+
+
+@pytest.mark.parametrize(
+    ("q", "diverged"), [(-9.9, False), (-10.1, True), (109.9, False), (110.1, True)]
+)
+def test_the_margin_is_a_tenth_of_the_bound(q, diverged):
+    assert verdict([q], [0, 1])["diverged"] == diverged
+
+
+def test_ever_diverged_remembers():
+    found = verdict([50.0], [1], earlier=[500.0])
+    assert (found["diverged"], found["ever_diverged"]) == (False, True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("nonfinite", [False, True])
+def test_without_a_discount_only_nonfinite_values_diverge(nonfinite):
+    found = verdict([-1e30, 1e30], [1], gamma=1, nonfinite=nonfinite)
+    assert found.pop("bound") == np.inf
+    assert set(found.values()) == {nonfinite}
+
+
+@given(st.lists(st.floats(-50, 50), min_size=1, max_size=30), st.floats(0, 0.999))
+def test_no_true_return_is_ever_diverged(rewards, gamma):
+    value = np.polynomial.polynomial.polyval(gamma, rewards)
+    assert not verdict([value], rewards, gamma)["diverged"]
+
+
+@given(st.integers(1, 500), st.floats(0, 1))
+def test_wilson_interval(runs, share):
+    count, z = round(share * runs), 1.959963984540054
+    centre = (count + z**2 / 2) / (runs + z**2)
+    half = z * np.sqrt(count * (runs - count) / runs + z**2 / 4) / (runs + z**2)
+    expected = count / runs, centre - half, centre + half
+    assert statistics.rate(count, runs) == pytest.approx(expected, abs=1e-9)
+
+
+def test_bootstrap_interval_of_a_median():
+    # A resample's median is at most the k-th of 25 values with a binomial probability,
+    # which passes 2.5% at k = 8 or 9, and 97.5% at 17 or 18.
+    value, low, high = statistics.median(np.arange(1.0, 26))
+    assert value == 13
+    assert low in (8, 9)
+    assert high in (17, 18)
+    assert np.isnan(statistics.median(np.array([1.0]))[1:]).all()
+
+
+def test_differences_are_paired():
+    first = np.random.default_rng(0).normal(0, 100, 25)
+    assert statistics.difference(np.median, first + 1, first) == pytest.approx(
+        (1, 1, 1)
+    )
+
+
+def test_summary(stored, awkward_labels):
+    results = stored[2]
+    table = jd.summary(results)
+    assert table.index.names == ["gamma", "steps_setting", "rate"]
+    for name in ("max_q", "episode_return", "discounted_return"):
+        expected = np.median(results[name], axis=-1).ravel()
+        np.testing.assert_allclose(table[name], expected, rtol=1e-6)
+    broken = table.loc[(0.9, 400, awkward_labels[-1])]
+    assert (broken.runs, broken.diverged, broken.soft_diverged_rate) == (3, 3, 1)
+    assert broken.diverged_rate_low == pytest.approx(0.4385, abs=1e-4)
+    assert broken.max_q_over_bound == np.inf
+    frozen = table.loc[(0.9, 400, awkward_labels[0])]
+    assert frozen.max_q_over_bound == pytest.approx(frozen.max_q / 10)
+    assert table.loc[1.0].max_q_over_bound.isna().all()
+
+
+def test_summary_of_a_selection(stored):
+    results = stored[2].isel(gamma=0, steps_setting=1, rate=2, seed=1)
+    [row] = jd.summary(results).itertuples()
+    assert (row.runs, row.episode_return) == (1, results.episode_return.item())
+
+
+def test_curves_do_not_flatter_by_dropping_runs_that_blew_up(stored):
+    runs = stored[2].isel(gamma=0, steps_setting=0, rate=[2, 5])
+    time, low, median, _ = curves.quartiles(runs, "max_q", "steps", smooth=0)
+    survivors = runs.curve_max_q.isel(rate=0, time=399)
+    assert time.tolist() == list(range(1, 401))
+    assert low[-1] == pytest.approx(
+        np.quantile([*survivors.values, 9e9, 9e9, 9e9], 0.25)
+    )
+    assert np.isnan(median[-1])

@@ -1,0 +1,258 @@
+"""Schedules, workers, and a learner that the engine has never heard of."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import loky
+import numpy as np
+import psutil
+import pytest
+from helpers import AGENTS
+
+import jaxrl_div as jd
+from jaxrl_div.learners.kinds import KINDS
+from jaxrl_div.learners.protocol import Learner, Status, Tuning
+from jaxrl_div.learners.settings import Settings
+from jaxrl_div.sweep import engine, plan, results, tasks, workers, xla
+
+SHORT = jd.Study(
+    settings={"env": "CartPole-v1", "steps": 100, "target_period": 20},
+    grid={"agent": AGENTS},
+    seeds=3,
+)
+posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+
+def planned(study, schedule="cpu"):
+    return plan.make(study, device="cpu", schedule=schedule)
+
+
+def assert_close(ours, expected):
+    for name in expected:
+        np.testing.assert_allclose(ours[name], expected[name], atol=1e-4, err_msg=name)
+
+
+def test_the_schedules_and_the_pure_function_agree_over_a_short_horizon():
+    on_workers = jd.run(SHORT, device="cpu")
+    batched = jd.run(SHORT, device="cpu", schedule="accelerator")
+    assert (on_workers.schedule, batched.schedule) == ("cpu", "accelerator")
+    assert [group.program.width for group in planned(SHORT, "accelerator").groups] == [
+        12
+    ]
+    assert_close(batched, on_workers)
+
+    structure, hypers = jd.dqn.configure(**SHORT.settings, **AGENTS["target"])
+    pure = jd.dqn.train(structure, hypers, [1, 2, 3])
+    del pure["params"]
+    assert_close(on_workers.sel(agent="target"), pure)
+    assert len(np.unique(on_workers.max_q)) == 12
+
+
+def test_the_number_of_workers_changes_nothing(monkeypatch):
+    study = jd.Study(
+        settings={"env": "Acrobot-v1", "steps": 3000},
+        grid={"hidden": [[128], [64, 64]]},
+        seeds=2,
+    )
+    found = []
+    for cores in (1, 2):
+        monkeypatch.setattr(loky, "cpu_count", lambda cores=cores: cores)
+        found.append(jd.run(study, device="cpu"))
+    assert [each.workers for each in found] == [1, 2]
+    assert found[0].equals(found[1])
+
+
+def test_only_structure_costs_a_compilation():
+    study = jd.Study(
+        settings={"env": "CartPole-v1"},
+        grid={
+            "agent": AGENTS,
+            "steps": [100, 200],
+            "capacity": [50, 5000],
+            "loss": ["mse", "huber"],
+            "env_params": [{"gravity": 5}, {"gravity": 9.8}],
+            "hidden": [[8], [16]],
+        },
+    )
+    assert len(planned(study).groups) == 2
+
+
+def test_a_group_that_does_not_fit_runs_in_waves_or_is_refused(monkeypatch):
+    study = jd.Study(settings={"env": "CartPole-v1", "steps": 100_000}, seeds=1000)
+    monkeypatch.setattr(plan, "_free_bytes", lambda device: 10**9)
+    waves = planned(study, "accelerator")
+    assert waves.groups[0].program.width * 100_000 * 11 * 4 < 10**9
+    assert sorted(run for task in waves.tasks() for run in task.runs) == list(
+        range(1000)
+    )
+
+    huge = jd.Study(settings={"env": "CartPole-v1", "steps": 10**8, "capacity": 10**8})
+    with pytest.raises(jd.StudyError, match=r"needs 6\.4 GB .* 1\.0 GB .*`capacity`"):
+        planned(huge)
+
+
+class Halving(NamedTuple):
+    value: jax.Array
+    steps: jax.Array
+
+
+def halving_status(structure, floor, state):
+    done = state.value < floor
+    return Status(done, 1.0 * done, state.steps)
+
+
+def halving_step(structure, floor, state, drawn):
+    going = state.value >= floor
+    return Halving(
+        jnp.where(going, state.value / 2, state.value), state.steps + going
+    ), ()
+
+
+class HalvingSettings(Settings):
+    """Halve seed + 1e-10 until it is under `floor`: batched, and in double precision."""
+
+    floor: float
+
+    @staticmethod
+    def learner():
+        return Learner(
+            group_key=lambda settings: None,
+            configure=lambda runs: (None, np.array([run.floor for run in runs])),
+            tuning=lambda structure: Tuning(4, 3, 5, fuse_loop=True),
+            init=lambda structure, floor, seed: Halving(seed + 1e-10, jnp.int32(0)),
+            draw=lambda structure, floor, state, t: t,
+            step=halving_step,
+            status=halving_status,
+            blank=lambda structure, floor: (),
+            record=lambda structure, floor, record, block: (),
+            outcome=lambda structure, floor, state, record: state._asdict(),
+            x64=True,
+        )
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+def test_the_engine_runs_any_learner(monkeypatch, schedule):
+    monkeypatch.setitem(KINDS, "halving", HalvingSettings)
+    study = jd.Study(kind="halving", grid={"floor": [1.0, 0.01]}, seeds=[1, 5, 1000])
+    gathered = engine.run(planned(study, schedule), show_progress=False)
+    found = results.assemble(study, *gathered)
+    halvings = np.array([[1, 3, 10], [7, 9, 17]])
+    np.testing.assert_array_equal(found.steps, halvings)
+    np.testing.assert_array_equal(
+        found.value, (found.seed.values + 1e-10) / 2**halvings
+    )
+    assert not jax.config.jax_enable_x64
+
+
+def loops_left_to_the_runtime(task):
+    leaves, tree = jax.tree.flatten((task.hypers, task.seeds))
+    shapes = tuple(jax.ShapeDtypeStruct((), leaf.dtype) for leaf in leaves)
+    text = tasks._compile(task.program, tree, shapes, None)[1].as_text()
+    return text[text.index("ENTRY") :].count(" while(")
+
+
+@pytest.mark.parametrize(("hidden", "fused"), [([128], True), ([64, 64], False)])
+def test_workers_fuse_the_loop_only_where_that_is_faster(hidden, fused):
+    study = jd.Study(settings={"env": "Acrobot-v1", "hidden": hidden})
+    with loky.ProcessPoolExecutor(1, env=workers.ENVIRONMENT) as pool:
+        loops = pool.submit(loops_left_to_the_runtime, next(planned(study).tasks()))
+        assert (loops.result() == 0) == fused
+
+
+def test_an_option_that_xla_rejects_is_left_out(monkeypatch):
+    task = next(planned(SHORT).tasks())
+    expected = jd.run(SHORT, device="cpu").max_q.values[0, 0]
+    monkeypatch.setattr(xla, "compiler_options", lambda fuse: {"xla_no_such_thing": 1})
+    found = tasks.execute(task, lambda tick: None)
+    assert found.outcome["max_q"] == pytest.approx(expected, abs=1e-4)
+
+
+SCRIPT = """
+import os, jax, jax.numpy as jnp, matplotlib
+jax.config.update("jax_enable_x64", True)
+jnp.ones(3).sum()
+import gymnax
+from flax import struct
+from gymnax.environments import environment, spaces
+snapshot = lambda: (
+    dict(jax.config.values), dict.copy(matplotlib.rcParams), os.environ.get("XLA_FLAGS")
+)
+before = snapshot()
+import jaxrl_div as jd
+
+@struct.dataclass
+class State(environment.EnvState):
+    pass
+
+class Mine(environment.Environment):
+    default_params = environment.EnvParams(max_steps_in_episode=4)
+    def reset_env(self, key, params): return jnp.ones(1), State(0)
+    def step_env(self, key, state, action, params):
+        return jnp.ones(1), State(state.time + 1), 2, False, {}
+    def action_space(self, params): return spaces.Discrete(2)
+    def observation_space(self, params): return spaces.Box(0, 1, (1,))
+
+gymnax.register("Mine", Mine)
+study = jd.Study(settings={"steps": 100}, grid={"env": ["Mine", "CartPole-v1"]}, seeds=1)
+found = jd.run(study, device="cpu")
+assert os.listdir() == ["script.py"], "nothing is written unless asked"
+assert found.episode_return.sel(env="Mine") == 8
+jd.run(study, "out", device="cpu")
+after = snapshot()
+assert all(after[0][name] == value for name, value in before[0].items())
+assert after[1:] == before[1:]
+print(found.max_q.sel(env="CartPole-v1").item())
+"""
+
+
+def test_a_plain_script_gets_the_same_numbers_and_keeps_its_settings(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    hostile = {"JAX_DEFAULT_PRNG_IMPL": "rbg", "JAX_THREEFRY_PARTITIONABLE": "0"}
+    done = subprocess.run(
+        [sys.executable, "script.py"],
+        cwd=tmp_path,
+        env=os.environ | hostile,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    study = jd.Study(settings={"env": "CartPole-v1", "steps": 100}, seeds=1)
+    assert float(done.stdout) == jd.run(study, device="cpu").max_q.item()
+
+
+@posix
+@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
+def test_workers_end_with_their_parent(tmp_path, stop, status):
+    words = "run two-tricks --device cpu --seeds 1 --set steps=1000000000"
+    # A shell that starts the tests in the background has them ignore Ctrl-C.
+    main = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "import jaxrl_div.__main__"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", main, *words.split()],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as parent:
+        line = next(line for line in parent.stderr if "left" in line)
+        children = psutil.Process(parent.pid).children(recursive=True)
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if stop == "SIGINT" else os.kill)(parent.pid, getattr(signal, stop))
+        assert parent.wait(60) == status
+        rest = parent.stderr.read()  # ends once no child holds it open
+    assert line.startswith("0/12 runs, ")
+    assert "updates/s" in line
+    assert children
+    time.sleep(1)
+    assert all(not c.is_running() or c.status() == "zombie" for c in children)
+    if stop == "SIGINT":
+        assert "Traceback" not in rest
+        assert not (tmp_path / "results" / "two-tricks").exists()

@@ -1,0 +1,129 @@
+import gymnasium
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnax.environments.spaces import Discrete
+from helpers import stored_transitions, walk
+
+import jaxrl_div as jd
+from jaxrl_div.problems import catalogue, environment
+
+KEY = jax.random.key(0)
+OFFLINE = [name for name in catalogue.DISCRETE if name != "MNISTBandit-bsuite"]
+# State fields in Gymnasium's order, and a box that holds endings too.
+CLASSIC = {
+    "CartPole-v1": ("x x_dot theta theta_dot", [-2.4, -2, -0.2, -2], [2.4, 2, 0.2, 2]),
+    "MountainCar-v0": ("position velocity", [-1.2, -0.07], [0.55, 0.07]),
+    "Acrobot-v1": (
+        "joint_angle1 joint_angle2 velocity_1 velocity_2",
+        [-3, -3, -4, -8],
+        [3, 3, 4, 8],
+    ),
+}
+
+
+def compare_with_gymnasium(name, overrides, theirs, count):
+    env, traced = environment.make(name, overrides)
+    fields, low, high = CLASSIC[name]
+    rng = np.random.default_rng(0)
+    states = rng.uniform(low, high, (count, len(low))).astype(np.float32)
+    actions = rng.integers(env.num_actions, size=count)
+
+    def step(values, action):
+        start = env.reset(traced, KEY)
+        state = start.state.replace(**dict(zip(fields.split(), values, strict=True)))
+        return env.step(traced, KEY, start._replace(state=state), action)
+
+    ours = jax.device_get(jax.jit(jax.vmap(step))(states, actions))
+    for i, (values, action) in enumerate(zip(states, actions, strict=True)):
+        theirs.reset(seed=0)
+        theirs.state = values.astype(np.float64)
+        obs, reward, terminated, _, _ = theirs.step(int(action))
+        np.testing.assert_allclose(ours.position.obs[i], obs, atol=2e-5)
+        assert (ours.reward[i], ours.terminated[i]) == (reward, terminated)
+    assert 0 < ours.terminated.sum() < count
+
+
+@pytest.mark.parametrize("name", CLASSIC)
+def test_agrees_with_gymnasium(name):
+    theirs = gymnasium.make(name)
+    compare_with_gymnasium(name, {}, theirs.unwrapped, 1000)
+    env, _ = environment.make(name, {})
+    assert env.max_episode_steps == theirs.spec.max_episode_steps
+
+
+def test_cartpole_masses_and_length_take_effect():
+    theirs = gymnasium.make("CartPole-v1").unwrapped
+    theirs.masspole, theirs.length = 0.4, 0.8
+    theirs.total_mass, theirs.polemass_length = 3.4, 0.32
+    overrides = {"masscart": 3, "masspole": 0.4, "length": 0.8}
+    compare_with_gymnasium("CartPole-v1", overrides, theirs, 200)
+
+
+@pytest.mark.parametrize(
+    ("env", "overrides", "message"),
+    [
+        ("CartPole-v1", {"gravty": 1}, "Did you mean 'gravity'"),
+        ("CartPole-v1", {"total_mass": 2}, "follows from masscart and masspole"),
+        ("CartPole-v1", {"gravity": True}, "must be a number"),
+        ("CartPole-v1", {"max_steps_in_episode": 2.5}, "whole number"),
+        ("CartPole-v1", {"max_steps_in_episode": 10**30}, "whole number"),
+        ("CartPole-v1", {"max_steps_in_episode": 0}, "at least 1"),
+        ("Acrobot-v1", {"link_length_2": 2}, "no effect"),
+        ("Acrobot-v1", {"available_torque": [1, 2]}, "list of 3"),
+        ("SimpleBandit-bsuite", {"optimal_return": "high"}, "finite number"),
+    ],
+)
+def test_a_parameter_that_cannot_take_effect_is_refused(env, overrides, message):
+    with pytest.raises(jd.StudyError, match=message):
+        jd.dqn.configure(env=env, env_params=overrides)
+
+
+def test_an_array_parameter_takes_effect():
+    def next_obs(overrides, action):
+        env, _ = environment.make("Acrobot-v1", overrides)
+        return env.step({}, KEY, env.reset({}, KEY), jnp.int32(action)).position.obs
+
+    reversed_torque = next_obs({"available_torque": [1, 0, -1]}, 0)
+    np.testing.assert_array_equal(reversed_torque, next_obs({}, 2))
+
+
+def test_the_catalogue_is_gymnax_s():
+    built_in = {name for name in gymnax.registered_envs if not name.endswith("-test")}
+    assert {*catalogue.DISCRETE, *catalogue.CONTINUOUS} == built_in
+    for name in [*OFFLINE, *catalogue.CONTINUOUS]:
+        env, params = gymnax.make(name)
+        assert isinstance(env.action_space(params), Discrete) == (name in OFFLINE)
+
+
+@pytest.mark.parametrize("name", OFFLINE)
+def test_every_discrete_environment_fits_the_training_loop(name):
+    structure, hypers = jd.dqn.configure(env=name, steps=40, hidden=[8])
+    out = jax.eval_shape(lambda: jd.dqn.train(structure, hypers, [1, 2]))
+    env, _ = gymnax.make(name)
+    assert out["params"][-1].w.shape == (2, env.num_actions, 8)
+    assert out["max_q"].dtype == np.float32
+
+
+def first_transitions(steps, **settings):
+    structure, hypers = jd.dqn.configure(steps=steps, hidden=[], **settings)
+    state, _ = walk(structure, hypers, jd.dqn.init(structure, hypers, 1), steps)
+    return stored_transitions(structure, state, range(steps))
+
+
+def test_discrete_observations_are_one_hot_and_each_step_has_a_fresh_key():
+    seen = first_transitions(3000, env="FrozenLake-misc", epsilon_end=1.0)
+    assert seen.obs.shape[1] == 16
+    assert ((seen.obs == 1).sum(1) == 1).all()
+    assert ((seen.obs == 0).sum(1) == 15).all()
+    # On slippery ice, "down" from the start ends in each of three cells equally often.
+    successors = seen.next_obs[(seen.obs[:, 0] == 1) & (seen.action == 1)].mean(0)
+    np.testing.assert_allclose(successors[[0, 1, 4]], 1 / 3, atol=0.08)
+
+
+def test_integer_observations_become_floats():
+    seen = first_transitions(50, env="FourRooms-misc")
+    assert seen.obs.dtype == np.float32
+    assert np.abs(seen.next_obs - seen.obs).sum(1).max() == 1

@@ -1,0 +1,177 @@
+"""Faults that users of other RL libraries have met, each with its right value."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import stored_transitions, walk
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxrl_div as jd
+from jaxrl_div.learners.dqn import replay
+from jaxrl_div.learners.dqn.learner import DQN
+
+
+def test_a_time_limit_is_not_an_ending_unless_asked():
+    structure, hypers = jd.dqn.configure(
+        env="OneState-test",
+        gamma=0.9,
+        hidden=[],
+        optimizer="sgd",
+        learning_rate=0.01,
+        target_network=False,
+        steps=6000,
+        time_limit=["bootstrap", "terminal"],
+    )
+    params = jd.dqn.train(structure, hypers, 1)["params"]
+    q = jax.vmap(lambda p: jd.dqn.q_values(structure, p, jnp.ones(1)))(params)
+    assert q[0, 0] == pytest.approx(1 / (1 - 0.9), abs=0.01)
+    assert q[1, 0] == pytest.approx(1 / (1 - 0.9 * 4 / 5), abs=0.15)
+
+
+def test_the_true_last_observation_is_stored():
+    structure, hypers = jd.dqn.configure(
+        env="CartPole-v1", env_params={"max_steps_in_episode": 1}, steps=40
+    )
+    hypers = jax.tree.map(lambda leaf: leaf[0], hypers)
+    state = jd.dqn.init(structure, hypers, 1)
+    state = state._replace(position=jax.tree.map(jnp.zeros_like, state.position))
+    drawn = DQN.draw(structure, hypers, state, state.steps)
+    drawn = drawn._replace(random_action=jnp.int32(1))
+    state, _ = DQN.step(structure, hypers, state, drawn)
+
+    stored = stored_transitions(structure, state, [0])
+    np.testing.assert_allclose(
+        stored.next_obs[0], [0, 0.195122, 0, -0.292683], atol=1e-6
+    )
+    assert stored.discount == pytest.approx(0.99)
+    np.testing.assert_array_equal(state.position.obs, drawn.restart.obs)
+
+
+def test_the_ring_joins_neither_episodes_nor_old_and_new():
+    structure, hypers = jd.dqn.configure(
+        env="Counter-test",
+        env_params={"max_steps_in_episode": 3},
+        capacity=4,
+        batch_size=3,
+        steps=5,
+    )
+    state, _ = walk(structure, hypers, jd.dqn.init(structure, hypers, 1), 5)
+    bits = jax.random.bits(jax.random.key(0), 200)
+    slots = replay.choose_slots(4, jnp.int32(4), bits, capacity=4, uniform=True)
+    seen = stored_transitions(structure, state, slots)
+    assert set(slots.tolist()) == {0, 1, 2, 3}
+    assert set(zip(seen.obs[:, 0], seen.next_obs[:, 0], strict=True)) == {
+        (0, 1),
+        (1, 2),
+        (2, 3),
+    }
+
+
+@given(st.integers(0, 200), st.integers(1, 50), st.integers(0, 30))
+def test_sampling_is_uniform_over_exactly_what_is_remembered(t, capacity, spare):
+    size = capacity + spare
+    evenly = jnp.asarray(np.arange(4096, dtype=np.uint32) << 20)
+    slots = replay.choose_slots(
+        size, jnp.int32(t), evenly, capacity=capacity, uniform=True
+    )
+    drawn, counts = np.unique(slots, return_counts=True)
+    assert set(drawn) == {step % size for step in range(t + 1)[-capacity:]}
+    assert np.ptp(counts) <= 1
+
+
+def randomness(seed, **settings):
+    structure, hypers = jd.dqn.configure(env="CartPole-v1", **settings)
+    hypers = jax.tree.map(lambda leaf: leaf[0], hypers)
+    state = jd.dqn.init(structure, hypers, seed)
+    drawn = jax.vmap(lambda t: DQN.draw(structure, hypers, state, t))(
+        jnp.arange(900, 964)
+    )
+    return {
+        "weights": state.model.params[0].w,
+        "starts": drawn.restart.obs,
+        "coins": drawn.coin,
+        "actions": drawn.random_action,
+        "slots": drawn.slots,
+    }
+
+
+def test_seeds_are_independent():
+    one, two = randomness(1), randomness(2)
+    for name in one:
+        assert abs(np.corrcoef(one[name].ravel(), two[name].ravel())[0, 1]) < 0.4, name
+
+
+def test_equal_seeds_pair_up_across_settings():
+    one, other = randomness(1), randomness(1, batch_size=8, gamma=0.5)
+    for name in ("weights", "starts", "coins", "actions"):
+        np.testing.assert_array_equal(one[name], other[name])
+
+
+def test_a_run_ignores_its_neighbours_bit_for_bit():
+    settings = {"env": "CartPole-v1", "steps": 9000}
+    alone = jd.run(jd.Study(settings=settings, seeds=[7])).sel(seed=7)
+    # Its neighbours also make the group's memory, curves and window longer.
+    grid = {"steps": [20_000, 9000], "window": [50, 20]}
+    among = jd.run(jd.Study(settings=settings, grid=grid, seeds=8))
+    same = among.sel(seed=7, steps_setting=9000, window=20, drop=True)
+    assert same.drop_attrs().equals(alone.drop_vars("seed").drop_attrs())
+    assert len(np.unique(among.max_q.sel(steps_setting=9000, window=20))) == 8
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+def test_a_nonfinite_run_diverges_and_leaves_its_neighbours_alone(schedule):
+    def train(rates):
+        structure, hypers = jd.dqn.configure(
+            env="CartPole-v1", optimizer="sgd", learning_rate=rates, steps=300
+        )
+        return jd.dqn.train(structure, hypers, [1, 2, 3], schedule=schedule)
+
+    out, healthy = train([1e-3, 1e30, 1e-3]), train([1e-3] * 3)
+    for name, values in jd.verdicts(out, gamma=0.99).items():
+        assert name == "bound" or values.tolist() == [False, True, False]
+    assert out["steps"].tolist() == [300, 34, 300], "it stops at the first bad update"
+    assert out["max_q"][1] == np.inf
+    assert out["curve_max_q"][1, 32] == healthy["curve_max_q"][1, 32], (
+        "its record is kept"
+    )
+    for ours, expected in zip(*map(jax.tree.leaves, (out, healthy)), strict=True):
+        np.testing.assert_array_equal(ours[::2], expected[::2])
+
+
+def test_weights_broken_by_the_very_last_update_are_noticed():
+    structure, hypers = jd.dqn.configure(
+        env="OneState-test",
+        env_params={"reward": 1e10},
+        optimizer="sgd",
+        learning_rate=[1e38, 1e-3],
+        steps=33,
+    )
+    assert jd.dqn.train(structure, hypers, 1)["nonfinite"].tolist() == [True, False]
+
+
+def test_the_bound_follows_the_rewards_that_were_learned_from():
+    study = jd.Study(
+        settings={"env": "OneState-test", "gamma": 0.9, "steps": 100},
+        grid={
+            "env_params": [{"reward": -5}, {"reward": 0.25}],
+            "clip_rewards": [False, True],
+        },
+        seeds=1,
+    )
+    results = jd.run(study).sel(seed=1)
+    np.testing.assert_allclose(results.bound, [[50, 10], [10, 10]], rtol=1e-14)
+    np.testing.assert_array_equal(results.episode_return, [[-25, -25], [1.25, 1.25]])
+
+
+def test_precision_does_not_follow_the_x64_switch():
+    def train():
+        structure, hypers = jd.dqn.configure(env="Acrobot-v1", steps=100)
+        return jax.jit(lambda h: jd.dqn.train(structure, h, [2**32 - 1]))(hypers)
+
+    single = train()
+    with jax.enable_x64(True):
+        double = train()
+    for ours, expected in zip(*map(jax.tree.leaves, (double, single)), strict=True):
+        np.testing.assert_array_equal(ours, expected, strict=True)

@@ -1,0 +1,147 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import jaxrl_div as jd
+from jaxrl_div.sweep import results as layout
+from jaxrl_div.sweep import storage
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def copy(stored, tmp_path):
+    return shutil.copytree(stored[1], tmp_path / "copy")
+
+
+def test_the_folder_opens_with_plain_xarray(stored):
+    _, folder, results = stored
+    names = {path.name for path in folder.iterdir()}
+    assert names == {"study.toml", "results.nc", "runs.csv", "figures", "report.html"}
+    with xr.open_dataset(folder / "results.nc") as opened:
+        assert opened.identical(results)
+    assert jd.load(folder).identical(results)
+    assert results.curve_max_q.dims == (
+        "gamma",
+        "steps_setting",
+        "rate",
+        "seed",
+        "time",
+    )
+    assert results.seed.values.tolist() == [7, 0, 2**32 - 1]
+    assert results.finished.all()
+    assert "jax" in json.loads(results.versions)
+
+
+def test_a_shorter_curve_is_padded(stored):
+    run = stored[2].sel(steps_setting=400).isel(gamma=0, rate=0, seed=0)
+    assert run.curve_steps.values.tolist() == [*range(1, 401), *[0] * 350]
+    assert np.isfinite(run.curve_max_q).values.nonzero()[0].tolist() == [
+        *range(32, 400)
+    ]
+
+
+def test_the_csv_has_a_row_for_each_run_and_no_formula(stored, awkward_labels):
+    _, folder, results = stored
+    table = pd.read_csv(folder / "runs.csv")
+    assert list(table)[:16] == [
+        *("gamma", "steps_setting", "rate", "seed"),
+        *("steps", "updates", "episodes", "target_syncs", "max_q", "bound"),
+        *("soft_diverged", "diverged", "ever_diverged", "nonfinite"),
+        *("discounted_return", "episode_return"),
+    ]
+    expected = [label.replace("=1+1", "'=1+1") for label in awkward_labels]
+    assert table.rate.unique().tolist() == expected
+    np.testing.assert_allclose(table.max_q, results.max_q.values.ravel(), rtol=1e-6)
+
+
+def test_every_kind_of_label_survives_storage(tmp_path):
+    study = jd.Study(
+        settings={"env": "CartPole-v1"},
+        grid={
+            "replay": [True, False],
+            "hidden": [[], [4, 4]],
+            "gamma": [1, 0.5],
+            "time": {"é": {}},
+        },
+        seeds=1,
+    )
+    storage.save(layout.assemble(study, {"finished": np.ones(8, bool)}, {}), tmp_path)
+    found = jd.load(tmp_path)
+    assert found.replay.dtype == bool
+    assert {name: found[name].values.tolist() for name in layout.axes(found)} == {
+        "replay": [True, False],
+        "hidden": ["[]", "[4, 4]"],
+        "gamma": [1.0, 0.5],
+        "time_setting": ["é"],
+    }
+
+
+def test_a_folder_takes_its_own_study_again_with_more_seeds(stored, copy):
+    study, _, before = stored
+    (copy / "notes.txt").write_text("mine")
+    jd.run(replace(study, seeds=[*study.seeds, 1]), out=copy)
+    assert jd.load(copy).isel(seed=slice(3)).equals(before)
+    assert (copy / "notes.txt").read_text() == "mine"
+
+
+def test_a_folder_is_refused_to_any_study_that_would_lose_its_runs(stored, copy):
+    study, before = stored[0], contents(copy)
+    for other in [
+        replace(study, seeds=[7]),
+        replace(study, settings={**study.settings, "window": 5}),
+        replace(study, grid={**study.grid, "gamma": [0.9]}),
+    ]:
+        with pytest.raises(jd.StudyError, match="is left as it is"):
+            jd.run(other, out=copy)
+    assert contents(copy) == before
+
+
+def test_an_edited_study_file_is_not_overwritten(stored, copy):
+    text = (copy / "study.toml").read_text().replace("window = 20", "window = 5")
+    (copy / "study.toml").write_text(text)
+    with pytest.raises(jd.StudyError, match="other settings"):
+        jd.run(stored[0], out=copy)
+
+
+@pytest.mark.parametrize("name", ["thesis.tex", "study.toml", "results.nc", ".env"])
+def test_a_folder_with_anything_else_is_left_alone(stored, tmp_path, name):
+    (tmp_path / name).write_text(stored[2].study)
+    before = contents(tmp_path)
+    with pytest.raises(jd.StudyError, match="did not write"):
+        jd.run(stored[0], out=tmp_path)
+    with pytest.raises(jd.StudyError, match="cannot write results"):
+        jd.run(stored[0], out=tmp_path / name)
+    assert contents(tmp_path) == before
+
+
+def test_two_studies_cannot_write_one_folder(stored, tmp_path):
+    with (
+        storage.claim(tmp_path, stored[0]),
+        pytest.raises(jd.StudyError, match="running"),
+    ):
+        jd.run(stored[0], out=tmp_path)
+
+
+def test_a_failed_write_keeps_the_earlier_results(stored, copy, monkeypatch):
+    def fill_the_disk(self, path, **options):
+        path.write_bytes(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(xr.Dataset, "to_netcdf", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        storage.save(stored[2], copy)
+    assert jd.load(copy).identical(stored[2])
+
+
+def test_a_newer_format_is_refused(stored, copy):
+    stored[2].assign_attrs(format_version=99).to_netcdf(copy / "results.nc")
+    with pytest.raises(jd.StudyError, match=r"version 99.*Upgrade"):
+        jd.load(copy)

@@ -1,0 +1,156 @@
+"""Study files, `jd.Study`, and the options that change a study."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxrl_div as jd
+from jaxrl_div import api
+from jaxrl_div.sweep import files, overrides
+
+FILE = """\
+description = "naïve γ"
+seeds = [3, 1]
+
+[settings]
+env = "CartPole-v1"
+steps = 2e3
+learning_rate = 0.5
+
+[grid]
+learning_rate = [3e-4, 1e-3]
+
+[grid.agent]
+vanilla = { replay = false, capacity = 1 }
+dqn = { episodes = 10 }
+"""
+
+
+def changed(study, seeds=None, only=(), fixed=()):
+    return overrides.apply(study, seeds=seeds, only=only, fixed=fixed)
+
+
+def test_axes_multiply_and_override_settings():
+    study = files.loads(FILE)
+    found = [
+        (c.learning_rate, c.replay, c.steps, c.episodes, c.epsilon_decay)
+        for c in study.cells
+    ]
+    assert found == [
+        (3e-4, False, 2000, None, 40_000),
+        (3e-4, True, None, 10, 400),
+        (1e-3, False, 2000, None, 40_000),
+        (1e-3, True, None, 10, 400),
+    ]
+    assert (study.num_runs, study.seed_list) == (8, [3, 1])
+
+
+def test_defaults():
+    [cell] = jd.Study(settings={"env": "CartPole-v1"}).cells
+    assert dict(cell) == {
+        "env": "CartPole-v1",
+        "env_params": {},
+        "steps": 100_000,
+        "episodes": None,
+        "gamma": 0.99,
+        "hidden": [128],
+        "optimizer": "adam",
+        "learning_rate": 1e-3,
+        "batch_size": 32,
+        "replay": True,
+        "capacity": 1_000_000,
+        "target_network": True,
+        "target_period": 1000,
+        "loss": "mse",
+        "time_limit": "bootstrap",
+        "clip_rewards": False,
+        "epsilon_start": 1.0,
+        "epsilon_end": 0.1,
+        "epsilon_decay": 40_000,
+        "window": 20,
+    }
+
+
+@pytest.mark.parametrize(
+    "saved",
+    ["\ufeff" + FILE, FILE.replace("\n", "\r\n"), FILE.replace("\n", " \t\n") + "\n\n"],
+    ids=["byte-order mark", "Windows line ends", "trailing blanks"],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
+    (tmp_path / "study.toml").write_bytes(saved.encode())
+    assert api.find(tmp_path / "study.toml") == files.loads(FILE)
+
+
+def test_arrays_tuples_and_ranges_are_lists():
+    study = jd.Study(
+        settings={"env": "CartPole-v1", "hidden": (8, 8), "steps": np.int64(50)},
+        grid={"gamma": np.linspace(0, 1, 3), "window": range(1, 3)},
+        seeds=np.arange(2),
+    )
+    assert study == files.loads(
+        "seeds = [0, 1]\n"
+        'settings = { env = "CartPole-v1", hidden = [8, 8], steps = 50 }\n'
+        "grid = { gamma = [0.0, 0.5, 1.0], window = [1, 2] }"
+    )
+
+
+labels = st.text(min_size=1).filter(lambda text: text.strip() and text.isprintable())
+bundles = st.fixed_dictionaries(
+    {},
+    optional={
+        "episodes": st.integers(1, 99),
+        "hidden": st.lists(st.integers(1, 9), max_size=2),
+        "env_params": st.fixed_dictionaries({"gravity": st.floats(1, 20)}),
+    },
+)
+
+
+@given(
+    st.lists(st.floats(0, 1), min_size=1, max_size=3, unique=True),
+    st.dictionaries(labels, bundles, min_size=1, max_size=3),
+    st.booleans(),
+)
+def test_a_resolved_file_reruns_as_it_is(gammas, agents, bundles_first):
+    axes = [("gamma", gammas), ("agent", agents)][:: -1 if bundles_first else 1]
+    study = jd.Study(settings={"env": "CartPole-v1"}, grid=dict(axes))
+    again = files.loads(files.dumps(study))
+    assert again.cells == study.cells
+    assert again.axes == study.axes
+    assert again.settings["batch_size"] == 32
+
+
+def test_set_fixes_a_setting_over_any_axis():
+    study = changed(
+        files.loads(FILE),
+        fixed=["learning_rate=.01", "replay=False", "steps=70", "hidden=[4, 4]"],
+    )
+    assert [axis.labels for axis in study.axes] == [[0.01], ["vanilla", "dqn"]]
+    for cell in study.cells:
+        assert (cell.learning_rate, cell.replay, cell.hidden) == (0.01, False, [4, 4])
+        assert (cell.steps, cell.episodes) == (70, None)
+
+
+def test_set_leaves_no_label_that_misleads():
+    study = changed(api.find("two-tricks"), fixed=["env=CartPole-v1"])
+    assert study.axes[0].labels[:2] == ["CartPole-v1", "Acrobot-v1 (env=CartPole-v1)"]
+    assert {cell.env for cell in study.cells} == {"CartPole-v1"}
+
+
+def test_set_merges_environment_parameters():
+    fixed = ["env_params.gravity=5", "env_params={length=1}"]
+    study = changed(files.loads(FILE), fixed=fixed)
+    assert study.cells[0].env_params == {"gravity": 5, "length": 1}
+
+
+def test_only_keeps_labels_in_the_studys_order():
+    only = ["agent=dqn", "learning_rate=0.0003", "agent=vanilla"]
+    study = changed(files.loads(FILE), only=only)
+    assert [axis.labels for axis in study.axes] == [[3e-4], ["vanilla", "dqn"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "seeds"), [("3", [1, 2, 3]), ("51-53", [51, 52, 53]), ("9, 0", [9, 0])]
+)
+def test_seeds(text, seeds):
+    assert changed(files.loads(FILE), seeds=text).seed_list == seeds

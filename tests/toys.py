@@ -1,0 +1,45 @@
+"""Tiny environments whose right values are known in closed form."""
+
+import gymnax
+import jax.numpy as jnp
+from flax import struct
+from gymnax.environments import environment, spaces
+
+
+@struct.dataclass
+class Params(environment.EnvParams):
+    max_steps_in_episode: int = 5
+    reward: float = 1.0
+
+
+class OneState(environment.Environment):
+    """One state and one action, which pays `reward`. Only the time limit ends it."""
+
+    default_params = Params()
+
+    def observe_time(self, time):
+        return jnp.ones(1)
+
+    def reset_env(self, key, params):
+        return self.observe_time(0), environment.EnvState(time=0)
+
+    def step_env(self, key, state, action, params):
+        state = environment.EnvState(time=state.time + 1)
+        return self.observe_time(state.time), state, params.reward, False, {}
+
+    def action_space(self, params):
+        return spaces.Discrete(1)
+
+    def observation_space(self, params):
+        return spaces.Box(0, 100, (1,))
+
+
+class Counter(OneState):
+    """It observes 0, 1, 2, ... within each episode."""
+
+    def observe_time(self, time):
+        return jnp.array([time])
+
+
+gymnax.register("OneState-test", OneState)
+gymnax.register("Counter-test", Counter)
