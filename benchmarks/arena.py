@@ -1,0 +1,95 @@
+"""Time contenders in turn, each in a process of its own, pinned to the same cores.
+
+Machines drift by tens of percent, so only figures from one race can be compared.
+Pinning needs Linux.
+"""
+
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxrl_div.sweep.engine import cpu_model
+
+HERE = Path(__file__).parent
+CORES = sorted(os.sched_getaffinity(0))
+PEERS = "rejax==0.1.3", "flashbax==0.1.3", "gymnax==0.0.9"
+
+
+class Entry(NamedTuple):
+    python: Path
+    script: Path
+    job: dict
+
+
+class Timing(NamedTuple):
+    rate: float  # updates per second, the median of the rounds
+    compile_seconds: float
+
+
+def ours(**job):
+    return Entry(Path(sys.executable), HERE / "contenders/ours.py", job)
+
+
+def peer(script, **job):
+    """A script run in the peers' own environment, which has our version of JAX."""
+    folder = HERE / f".venv-jax{version('jax')}"
+    python = folder / "bin/python"
+    if not (folder / "ready").exists():
+        same = [f"{name}=={version(name)}" for name in ("jax", "jaxlib", "flax", "optax")]
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS, *same], check=True)
+        (folder / "ready").touch()
+    return Entry(python, HERE / "contenders" / script, job)
+
+
+def race(entries, rounds):
+    """{name: Timing} for {name: Entry}. Only one process computes at a time."""
+    environment = os.environ | {
+        "JAX_PLATFORMS": "cpu",
+        "PYTHONPATH": str(HERE / "contenders"),
+        "PYTHONWARNINGS": "ignore",
+    }
+    with ExitStack() as stack:
+        processes, compiling = {}, {}
+        for name, (python, script, job) in entries.items():
+            processes[name] = stack.enter_context(
+                subprocess.Popen(
+                    [python, script, json.dumps({"cores": CORES[-1:]} | job)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    text=True,
+                    env=environment,
+                )
+            )
+            compiling[name] = float(processes[name].stdout.readline())
+        rates = {name: [] for name in entries}
+        for _ in range(rounds):
+            for name, process in processes.items():
+                print(file=process.stdin, flush=True)
+                rates[name].append(float(process.stdout.readline()))
+    return {n: Timing(statistics.median(rates[n]), compiling[n]) for n in entries}
+
+
+def describe_machine():
+    print(f"{cpu_model()}, {len(CORES)} cores, JAX {version('jax')}\n")
+
+
+def print_table(corner, columns):
+    """A Markdown table of {column: {row: text}}."""
+    rows = next(iter(columns.values()))
+    print(f"| {corner} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for row in rows:
+        print(f"| {row} | {' | '.join(cells[row] for cells in columns.values())} |")
+
+
+def cell(timing):
+    rate = f"{timing.rate / 1e3:.{0 if timing.rate > 1e4 else 1}f}"
+    seconds = timing.compile_seconds
+    return f"{rate} ({seconds:.1f} s)" if math.isfinite(seconds) else rate
