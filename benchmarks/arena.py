@@ -42,9 +42,13 @@ def peer(script, **job):
     folder = HERE / f".venv-jax{version('jax')}"
     python = folder / "bin/python"
     if not (folder / "ready").exists():
-        same = [f"{name}=={version(name)}" for name in ("jax", "jaxlib", "flax", "optax")]
+        same = [
+            f"{name}=={version(name)}" for name in ("jax", "jaxlib", "flax", "optax")
+        ]
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *PEERS, *same], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", *PEERS, *same], check=True
+        )
         (folder / "ready").touch()
     return Entry(python, HERE / "contenders" / script, job)
 

@@ -11,7 +11,9 @@ OURS, ALL_CORES = "jaxrl_div", f"jaxrl_div, {len(CORES)} cores"
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rounds", type=int, default=5)
-parser.add_argument("--also", type=Path, help="another peer: see contenders/protocol.py")
+parser.add_argument(
+    "--also", type=Path, help="another peer: see contenders/protocol.py"
+)
 options = parser.parse_args()
 
 describe_machine()
@@ -19,7 +21,10 @@ columns = {}
 for env in ENVS:
     job = {"env": env, "hidden": [128], "batch_size": 32, "capacity": CAPACITY}
     # We fill the memory. The peers stop far short of that, which spares their caches.
-    long, short = job | {"steps": CAPACITY, "seeds": 4}, job | {"steps": 8000, "seeds": 25}
+    long, short = (
+        job | {"steps": CAPACITY, "seeds": 4},
+        job | {"steps": 8000, "seeds": 25},
+    )
     baselines = {
         "conventional recipe": peer("conventional.py", **short),
         "rejax": peer("with_rejax.py", **short | {"steps": 132}),
@@ -42,8 +47,9 @@ for env in ENVS:
         options.rounds,
     )
     fastest = max(timings[name].rate for name in baselines)
+    scaling = timings[ALL_CORES].rate / timings[OURS].rate
     columns[env] = {name: cell(timing) for name, timing in timings.items()} | {
         "**one core ÷ fastest baseline**": f"**{timings[OURS].rate / fastest:.2f}**",
-        "**all cores ÷ one**": f"**{timings[ALL_CORES].rate / timings[OURS].rate:.2f}**",
+        "**all cores ÷ one**": f"**{scaling:.2f}**",
     }
 print_table("thousand updates/s (compilation)", columns)

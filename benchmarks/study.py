@@ -30,9 +30,10 @@ if command.returncode:
 
 results = jd.load(folder)
 training = results.training_seconds / results.workers
+compiling = results.compile_seconds / results.workers
 print(f"updates                   {int(results.updates.sum()):,}")
 print(f"command, start to report  {wall:.0f} s")
 print(f"pure training             {training:.0f} s a worker")
-print(f"compilation               {results.compile_seconds / results.workers:.0f} s a worker")
+print(f"compilation               {compiling:.0f} s a worker")
 print(f"1.15 × training + 20 s    {1.15 * training + 20:.0f} s")
 print(f"peak memory, summed RSS   {peak / 1e9:.2f} GB")

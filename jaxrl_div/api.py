@@ -5,6 +5,7 @@ Heavy libraries are imported late, so that bad input is refused before they load
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -68,7 +69,9 @@ def load(folder: PathLike) -> "xr.Dataset":
 
 def find(study: Study | PathLike) -> Study:
     """The study that a name or path stands for."""
-    if not isinstance(study, Study):
+    if isinstance(study, Study):
+        study = replace(study)  # afresh, in case its tables were edited in place
+    else:
         if not isinstance(study, str | os.PathLike):
             raise StudyError(f"expected a name, a path or a jd.Study, not {study!r}.")
         is_built_in = isinstance(study, str) and study in BUILT_IN

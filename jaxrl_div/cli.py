@@ -6,8 +6,9 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -39,6 +40,12 @@ StudyArgument = Annotated[
 
 def _option(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
     return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+@app.callback()
+def _write_utf8() -> None:
+    # Study files are UTF-8, and a redirected console may have no γ.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
 
 
 @app.command("list")

@@ -1,4 +1,4 @@
-"""DQN's update in plain NumPy and double precision. It shares no code with the package."""
+"""DQN's update in NumPy and double precision. It shares no code with the package."""
 
 import numpy as np
 

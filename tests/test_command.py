@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from jaxrl_div import api
 
 ENV = '[settings]\nenv = "CartPole-v1"\n'
 BAD_FILES = {
-    '[settings]\nenv = "Cartpole-v0"': "unknown environment 'Cartpole-v0'. Did you mean",
+    '[settings]\nenv = "Cartpole-v0"': "unknown environment 'Cartpole-v0'. Did you",
     '[settings]\nenv = "Pendulum-v1"': "Pendulum-v1 has a continuous action space",
     "": "'env' is required",
     'kind = "dqm"': "Did you mean 'dqn'",
@@ -104,6 +105,15 @@ def test_list_and_show(command):
     Path("mine.toml").write_text(command("show", "two-tricks").stdout)
     assert api.find("mine.toml").cells == api.find("two-tricks").cells
     assert "results/mine" in command("run", "mine.toml", "--dry-run").stdout
+
+
+def test_show_writes_utf8_in_any_locale(tmp_path):
+    (tmp_path / "s.toml").write_text('description = "γ"\n' + ENV, "utf-8")
+    words = [sys.executable, "-m", "jaxrl_div", "show", tmp_path / "s.toml"]
+    printed = subprocess.check_output(
+        words, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert 'description = "γ"' in printed.decode()
 
 
 def test_dry_run_counts_and_writes_nothing(command):

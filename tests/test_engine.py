@@ -115,7 +115,7 @@ def halving_step(structure, floor, state, drawn):
 
 
 class HalvingSettings(Settings):
-    """Halve seed + 1e-10 until it is under `floor`: batched, and in double precision."""
+    """Halve seed + 1e-10 until it is under `floor`: batched, in double precision."""
 
     floor: float
 
@@ -199,7 +199,8 @@ class Mine(environment.Environment):
     def observation_space(self, params): return spaces.Box(0, 1, (1,))
 
 gymnax.register("Mine", Mine)
-study = jd.Study(settings={"steps": 100}, grid={"env": ["Mine", "CartPole-v1"]}, seeds=1)
+grid = {"env": ["Mine", "CartPole-v1"]}
+study = jd.Study(settings={"steps": 100}, grid=grid, seeds=1)
 found = jd.run(study, device="cpu")
 assert os.listdir() == ["script.py"], "nothing is written unless asked"
 assert found.episode_return.sel(env="Mine") == 8

@@ -72,6 +72,7 @@ def test_cartpole_masses_and_length_take_effect():
         ("CartPole-v1", {"max_steps_in_episode": 10**30}, "whole number"),
         ("CartPole-v1", {"max_steps_in_episode": 0}, "at least 1"),
         ("Acrobot-v1", {"link_length_2": 2}, "no effect"),
+        ("SimpleBandit-bsuite", {"optimal_return": 2}, "no effect"),
         ("Acrobot-v1", {"available_torque": [1, 2]}, "list of 3"),
         ("SimpleBandit-bsuite", {"optimal_return": "high"}, "finite number"),
     ],
@@ -100,7 +101,10 @@ def test_the_catalogue_is_gymnax_s():
 
 @pytest.mark.parametrize("name", OFFLINE)
 def test_every_discrete_environment_fits_the_training_loop(name):
-    structure, hypers = jd.dqn.configure(env=name, steps=40, hidden=[8])
+    limit = {"max_steps_in_episode": 9}
+    structure, hypers = jd.dqn.configure(
+        env=name, env_params=limit, steps=40, hidden=[8]
+    )
     out = jax.eval_shape(lambda: jd.dqn.train(structure, hypers, [1, 2]))
     env, _ = gymnax.make(name)
     assert out["params"][-1].w.shape == (2, env.num_actions, 8)

@@ -46,7 +46,7 @@ def test_scatter_shows_every_run_and_the_bound(stored, awkward_labels):
     points = np.concatenate([series.get_offsets() for series in ax.collections])
     runs = np.stack([results.max_q, results.discounted_return], -1).reshape(-1, 2)
     np.testing.assert_allclose(points, runs[:-3])
-    crosses, bound = ax.lines
+    bound, crosses = ax.lines
     np.testing.assert_allclose(crosses.get_ydata(), runs[-3:, 1])
     assert bound.get_xdata()[0] == pytest.approx(10)
     texts = ax.get_legend().get_texts()

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -145,3 +146,12 @@ def test_a_newer_format_is_refused(stored, copy):
     stored[2].assign_attrs(format_version=99).to_netcdf(copy / "results.nc")
     with pytest.raises(jd.StudyError, match=r"version 99.*Upgrade"):
         jd.load(copy)
+
+
+@pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("stored/*")))
+def test_results_in_every_released_format_open_whole(kept, tmp_path, command):
+    folder = shutil.copytree(kept, tmp_path / "kept")
+    then = pd.read_csv(folder / "runs.csv")
+    now = layout.runs_table(jd.load(folder))[list(then)]
+    pd.testing.assert_frame_equal(now, then, check_dtype=False)
+    assert command("report", folder).exit_code == 0

@@ -95,6 +95,12 @@ def test_arrays_tuples_and_ranges_are_lists():
     )
 
 
+def test_a_study_edited_in_place_runs_as_edited():
+    study = files.loads(FILE)
+    study.settings["gamma"] = 0.5
+    assert {cell.gamma for cell in api.find(study).cells} == {0.5}
+
+
 labels = st.text(min_size=1).filter(lambda text: text.strip() and text.isprintable())
 bundles = st.fixed_dictionaries(
     {},

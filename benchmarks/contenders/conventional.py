@@ -1,4 +1,4 @@
-"""DQN by the conventional JAX recipe: flax, flashbax, `env.step`, and `vmap` over seeds."""
+"""The conventional JAX DQN: flax, flashbax, `env.step`, and `vmap` over seeds."""
 
 from protocol import compile_over_seeds, serve
 

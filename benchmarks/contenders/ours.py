@@ -40,7 +40,7 @@ def through_command(study):
     def train():
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "s.toml").write_text(files.dumps(study))
-            words = "-m jaxrl_div run s.toml --out out --device cpu".split()
+            words = ["-m", "jaxrl_div", "run", "s.toml", "--out=out", "--device=cpu"]
             subprocess.run(
                 [sys.executable, *words], cwd=folder, check=True, capture_output=True
             )

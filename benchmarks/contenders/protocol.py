@@ -22,7 +22,7 @@ def serve(prepare):
 
 
 def compile_over_seeds(train_one, seeds):
-    """`jit(vmap(train_one))`, as the peers run. `train_one(key)` returns its updates."""
+    """`jit(vmap(train_one))`, as the peers run. It returns (updates, weights)."""
     import jax
 
     keys = jax.random.split(jax.random.PRNGKey(0), seeds)

@@ -39,24 +39,22 @@ def split(
                 "Set those instead."
             )
         if name in _ignored(env) and name not in feeding:
-            raise StudyError(
-                f"env_params.{name} would have no effect: {env_id} never reads it."
-            )
+            raise StudyError(f"env_params.{name} would have no effect on {env_id}.")
         values[name] = _like_default(name, value, getattr(defaults, name))
 
     for name, (inputs, formula) in derived.items():
         if values.keys() & inputs:
             values[name] = formula(values.get(n, getattr(defaults, n)) for n in inputs)
 
-    traced = {name: v for name, v in values.items() if isinstance(v, float)}
+    traced = {n: v for n, v in values.items() if isinstance(v, float) and n != LIMIT}
     return {name: v for name, v in values.items() if name not in traced}, traced
 
 
 def _like_default(name: str, value: Any, default: Any) -> Any:
     """`value` in the type and shape of `default`, if that loses nothing."""
-    if name == LIMIT:
-        default = int(default)  # one environment holds it as a float
-    expected, given = np.asarray(default), np.asarray(value)
+    # One environment holds its limit as a float, and needs it to stay one.
+    expected = np.asarray(int(default) if name == LIMIT else default)
+    given = np.asarray(value)
     kind = {"b": "true or false", "f": "a number"}.get(
         expected.dtype.kind, "a whole number below 2³¹"
     )
@@ -71,23 +69,32 @@ def _like_default(name: str, value: Any, default: Any) -> Any:
         raise StudyError(f"env_params.{name} = {value!r}: must be {kind}.")
     if name == LIMIT and value < 1:
         raise StudyError(f"env_params.{name} = {value!r}: must be at least 1.")
-    return given.astype(expected.dtype).tolist()
+    return given.astype(np.asarray(default).dtype).tolist()
 
 
 @cache
 def _ignored(env: Any) -> frozenset[str]:
-    """The parameters that no operation of a reset or a step takes as input."""
+    """The parameters from which nothing leads to an observation, reward or ending."""
+    key, defaults = jax.random.key(0), env.default_params
 
-    def episode(params: Any) -> Any:
-        key = jax.random.key(0)
-        obs, state = env.reset_env(key, params)
-        state = jax.tree.map(jnp.asarray, state)
-        stepped = env.step_env(key, state, jnp.int32(0), params)[:4]
-        return obs, state, stepped, env.is_truncated(stepped[1], params)
+    def dynamics(params: Any, state: Any) -> Any:
+        first_obs, first = env.reset_env(key, params)
+        obs, after, reward, ended, _ = env.step_env(key, state, jnp.int32(0), params)
+        seen = first_obs, obs, reward, ended, env.is_truncated(after, params)
+        return first, after, seen
 
-    defaults = env.default_params
-    jaxpr = jax.make_jaxpr(episode)(defaults).jaxpr
-    read = {id(var) for eqn in jaxpr.eqns for var in eqn.invars}
-    read |= {id(var) for var in jaxpr.outvars}
-    leaves = zip(jax.tree.leaves_with_path(defaults), jaxpr.invars, strict=True)
-    return frozenset(path[0].name for (path, _), var in leaves if id(var) not in read)
+    state = jax.eval_shape(lambda: env.reset_env(key, defaults)[1])
+    jaxpr = jax.make_jaxpr(dynamics)(defaults, state).jaxpr
+    size = len(jax.tree.leaves(state))
+    # What each variable is made from. A field of the state comes from the step before.
+    sources = {id(var): eqn.invars for eqn in jaxpr.eqns for var in eqn.outvars}
+    for field, var in enumerate(jaxpr.invars[-size:]):
+        sources[id(var)] = [jaxpr.outvars[field], jaxpr.outvars[size + field]]
+
+    needed, frontier = set(), list(jaxpr.outvars[2 * size :])
+    while frontier:
+        if (var_id := id(frontier.pop())) not in needed:
+            needed.add(var_id)
+            frontier += sources.get(var_id, [])
+    leaves = zip(jax.tree.leaves_with_path(defaults), jaxpr.invars[:-size], strict=True)
+    return frozenset(path[0].name for (path, _), var in leaves if id(var) not in needed)

@@ -43,7 +43,7 @@ def fill(
 def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
     ax.set_xscale("log")
     keys: Keys = {}
-    extra: Keys = {}
+    extra = _bounds(ax.axvline, panel)
     floor = _floor(panel)
     for series in panel.series:
         max_q, returns = by_run(series.results, "max_q"), by_run(series.results, y)
@@ -58,7 +58,6 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
             linewidths=0,
         )
         extra |= _off_axis(ax, "x", max_q, floor, returns, series.colour)
-    extra |= _bounds(ax.axvline, panel)
     panels.dress(ax, panel.title, NAMES["max_q"], NAMES[y])
     panels.plain_log_ticks(ax.xaxis)
     return keys | extra
@@ -66,7 +65,7 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
 
 def violin(ax: Axes, panel: Panel) -> Keys:
     ax.set_yscale("log")
-    keys: Keys = {}
+    keys = _bounds(ax.axhline, panel)
     floor = _floor(panel)
     for x, series in enumerate(panel.series):
         max_q = by_run(series.results, "max_q").astype(float)
@@ -105,7 +104,6 @@ def violin(ax: Axes, panel: Panel) -> Keys:
         for tick in ax.get_xticklabels():
             tick.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
     ax.set_xlim(-0.6, len(labels) - 0.4)
-    keys |= _bounds(ax.axhline, panel)
     panels.dress(ax, panel.title, "", NAMES["max_q"])
     panels.plain_log_ticks(ax.yaxis)
     return keys

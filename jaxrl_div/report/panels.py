@@ -71,7 +71,9 @@ def arrange(results: xr.Dataset, by: str | Sequence[str] | None) -> list[Panel]:
 def describe(labels: Mapping[str, Any]) -> str:
     """Names speak for themselves. A number, switch or list needs its axis's name."""
     return ", ".join(
-        label if isinstance(label, str) and label[0] not in "[{" else f"{axis}={label}"
+        label
+        if isinstance(label, str) and label[0] not in "[{"
+        else f"{axis.removesuffix('_setting')}={label}"
         for axis, label in labels.items()
     )
 
@@ -135,6 +137,8 @@ def legend(all_axes: list[Axes], keys: Mapping[str, Artist], *, shared: bool) ->
 def plain_log_ticks(axis: Axis) -> None:
     """Label a log axis with plain numbers, however few decades it spans."""
     low, high = np.log10(axis.get_view_interval())
+    if high - low < 1e-3:  # one value
+        axis.set_view_interval(10 ** (low - 0.05), 10 ** (high + 0.05))
     if high - low < 1:
         axis.set_major_locator(ticker.MaxNLocator(5))
     elif high - low < 4:

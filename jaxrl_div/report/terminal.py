@@ -18,7 +18,10 @@ def show(results: xr.Dataset, claims: Judged | None) -> None:
         console.width = 2 * WIDE
     summary = tables.summarise(results)
     gap = " " if console.width >= WIDE else "\n"
-    table = _table(*summary.axes, *summary.headings)
+    headings = (gap.join(h.split(" ", 1)) for h in summary.headings)
+    table = _table(
+        *summary.axes, *(h.replace("-", "-" + gap.strip(" ")) for h in headings)
+    )
     for labels, entries in summary.rows:
         cells = [Text.assemble(e.value, (gap + e.detail, "dim")) for e in entries]
         table.add_row(*map(Text, labels), *cells)
