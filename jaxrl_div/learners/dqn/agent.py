@@ -40,7 +40,7 @@ class State(NamedTuple):
     steps: Array  # []
     episodes: Array  # [], finished ones
     nonfinite: Array  # []
-    key: Array  # [2], as raw words: a typed key slows every call of the compiled loop
+    key: Array  # [2], the words of a key that each step number is folded into
 
 
 class Drawn(NamedTuple):
@@ -202,7 +202,6 @@ def _learn(
         batch.discount,
         network.values(model.target_params, batch.next_obs),
     )
-
     target = once(target)
 
     def loss(params: Params) -> tuple[Array, Array]:
