@@ -49,7 +49,7 @@ def _bootstrap(statistic: Callable[..., np.ndarray], *samples: np.ndarray) -> Es
     samples = tuple(np.asarray(sample, np.float64) for sample in samples)
     size = len(samples[0])
     value = float(statistic(*samples, axis=-1)) if size else np.nan
-    if size < 2 or not np.isfinite(samples).all():
+    if size < 2 or not np.isfinite(np.stack(samples)).all():
         return Estimate(value, np.nan, np.nan)
     interval = stats.bootstrap(
         samples,
