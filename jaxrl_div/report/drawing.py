@@ -70,24 +70,10 @@ def violin(ax: Axes, panel: Panel) -> Keys:
     for x, series in enumerate(panel.series):
         max_q = by_run(series.results, "max_q").astype(float)
         values = max_q[np.isfinite(max_q) & (max_q > floor)]
-        if (
-            len(np.unique(values)) > 2
-        ):  # the density is of the logarithm, as it is drawn
-            logs = np.log10(values)
-            grid = np.union1d(
-                np.linspace(logs.min(), logs.max(), 200), np.quantile(logs, QUANTILES)
-            )
-            # Silverman's rule, which one far run cannot widen.
-            narrowing = min(iqr(logs) / 1.34 / logs.std(), 1) or 1
-            density = gaussian_kde(logs, 0.9 * narrowing * len(logs) ** -0.2)(grid)
-            half = 0.4 * density / density.max()
+        if len(np.unique(values)) > 2:
+            y, half = _outline(values)
             ax.fill_betweenx(
-                10**grid,
-                x - half,
-                x + half,
-                color=series.colour,
-                alpha=0.3,
-                linewidth=0,
+                y, x - half, x + half, color=series.colour, alpha=0.3, linewidth=0
             )
         ax.scatter(
             x + _fan(len(values)), values, s=9, color=series.colour, linewidths=0
@@ -134,6 +120,18 @@ def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
         keys |= _bounds(ax.axhline, panel)
         panels.plain_log_ticks(ax.yaxis)
     return keys
+
+
+def _outline(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A violin's heights and half-widths. The density is of the logarithm, as drawn."""
+    logs = np.log10(values)
+    grid = np.union1d(
+        np.linspace(logs.min(), logs.max(), 200), np.quantile(logs, QUANTILES)
+    )
+    # Silverman's rule, which one far run cannot widen.
+    narrowing = min(iqr(logs) / 1.34 / logs.std(), 1) or 1
+    density = gaussian_kde(logs, 0.9 * narrowing * len(logs) ** -0.2)(grid)
+    return 10**grid, 0.4 * density / density.max()
 
 
 def _bounds(line: Callable[..., Artist], panel: Panel) -> Keys:

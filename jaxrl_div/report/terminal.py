@@ -17,11 +17,11 @@ def show(results: xr.Dataset, claims: Judged | None) -> None:
     if not console.is_terminal:
         console.width = 2 * WIDE
     summary = tables.summarise(results)
-    gap = " " if console.width >= WIDE else "\n"
-    headings = (gap.join(h.split(" ", 1)) for h in summary.headings)
-    table = _table(
-        *summary.axes, *(h.replace("-", "-" + gap.strip(" ")) for h in headings)
-    )
+    gap, headings = " ", list(summary.headings)
+    if console.width < WIDE:
+        gap = "\n"
+        headings = [h.replace(" ", "\n", 1).replace("-", "-\n") for h in headings]
+    table = _table(*summary.axes, *headings)
     for labels, entries in summary.rows:
         cells = [Text.assemble(e.value, (gap + e.detail, "dim")) for e in entries]
         table.add_row(*map(Text, labels), *cells)

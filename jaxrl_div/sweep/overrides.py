@@ -45,11 +45,10 @@ def _keep_labels(study: Study, only: Sequence[str]) -> dict[str, Any]:
 
     grid = dict(study.grid)
     for name, positions in kept.items():
-        entries, labels = grid[name], [axes[name].labels[i] for i in sorted(positions)]
-        if isinstance(entries, list):
-            grid[name] = [entries[i] for i in sorted(positions)]
-        else:
-            grid[name] = {label: entries[label] for label in labels}
+        is_table = isinstance(grid[name], dict)
+        entries = grid[name].items() if is_table else grid[name]
+        chosen = [entry for i, entry in enumerate(entries) if i in positions]
+        grid[name] = dict(chosen) if is_table else chosen
     return grid
 
 
