@@ -1,6 +1,7 @@
-"""The error that bad input raises, and the wording its messages share."""
+"""The error that bad input raises, our warning, and wording that messages share."""
 
 import difflib
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,14 @@ from pathlib import Path
 
 class StudyError(ValueError):
     """Bad input. The message names the cause; the command exits with status 2."""
+
+
+class StudyWarning(UserWarning):
+    """Runs are missing, or some stored work has to be done again."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, StudyWarning, stacklevel=2)
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> StudyError:

@@ -169,9 +169,9 @@ def _agreement(
     ends = run["curve_steps"].values
     count = int(((ends > 0) & (ends <= stop)).sum())
     spent = traced["episode"] if hypers.in_episodes else np.arange(len(traced["max_q"]))
-    point = spent // records.stride(hypers.budget, records.MAX_POINTS)
+    point = spent // records.stride(hypers.budget, hypers.curve_points)
     sound = np.isfinite(traced["q_min"]) & np.isfinite(traced["q_max"])
-    sizes = np.full(records.MAX_POINTS, np.nan, np.float32)
+    sizes = np.full(hypers.curve_points, np.nan, np.float32)
     np.fmax.at(sizes, point[sound], traced["max_q"][sound])
     stored = run["curve_max_q"].values[:count]
     same = np.isclose(sizes[:count], stored, rtol=1e-6, atol=0, equal_nan=True)

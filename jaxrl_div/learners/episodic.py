@@ -13,7 +13,7 @@ from jaxrl_div.learners.settings import (
     Probability,
     Whole,
 )
-from jaxrl_div.problems.catalogue import check_id
+from jaxrl_div.problems.catalogue import DISCRETE, check_id
 
 
 def _check_numbers(env_params: dict[str, Any]) -> dict[str, Any]:
@@ -28,6 +28,7 @@ def _check_numbers(env_params: dict[str, Any]) -> dict[str, Any]:
 
 
 EnvId = Annotated[str, AfterValidator(check_id)]
+CurvePoints = Annotated[Whole, Field(ge=12, le=1000)]
 
 
 class EpisodicSettings(ProblemSettings):
@@ -44,6 +45,7 @@ class EpisodicSettings(ProblemSettings):
     epsilon_end: Probability = 0.1
     epsilon_decay: Annotated[Whole, Field(ge=0, le=MAX_STEPS)]
     window: Annotated[Whole, Field(ge=1, le=100_000)] = 20
+    curve_points: CurvePoints = 1000
 
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (
         frozenset({"steps", "episodes"}),
@@ -68,6 +70,11 @@ class EpisodicSettings(ProblemSettings):
                 "give the budget as `steps` or as `episodes`: one of them."
             )
         return self
+
+    @property
+    def own_code(self) -> frozenset[str]:
+        is_registered = isinstance(self.env, str) and self.env not in DISCRETE
+        return super().own_code | ({str(self.env)} if is_registered else set())
 
     @property
     def budget(self) -> int:

@@ -57,7 +57,7 @@ class Learner:
     outcome: Callable[..., dict[str, Array]]
     #: (state, record) -> record, after each block: measurements that a step is spared.
     probe: Callable[..., Any] | None = None
-    #: (structure) -> for each plug-in in it, its name and a digest of what it computes.
+    #: (structure) -> for each piece of a user's code, its name and a digest of it.
     fingerprints: Callable[[Any], Iterable[str]] | None = None
     #: Whether it computes in double precision, whatever the caller's JAX does.
     x64: bool = False

@@ -7,8 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-MAX_POINTS = 1000
-
 
 class Diagnostics(NamedTuple):
     """What one step did. Every field has shape []."""
@@ -62,10 +60,10 @@ def blank(points: int, window: int, dtype: Any, means: int = 0) -> Record:
     return Record(curve, recent, zero, zero, jnp.zeros(2, dtype))
 
 
-def point_of(block: Diagnostics, hypers: Any, points: Any) -> Array:
+def point_of(block: Diagnostics, hypers: Any) -> Array:
     """The point of the curves that each step belongs to."""
     spent = jnp.where(hypers.in_episodes, block.episode, block.step)
-    return spent // stride(hypers.budget, points)
+    return spent // stride(hypers.budget, hypers.curve_points)
 
 
 def record(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, ge
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.problems.plugin import Plugin
 
 if TYPE_CHECKING:
     from jaxrl_div.learners.protocol import Learner
@@ -72,6 +73,12 @@ class Settings(BaseModel):
     def learner() -> "Learner":
         """The functions that train runs with these settings."""
         raise NotImplementedError
+
+    @property
+    def own_code(self) -> frozenset[str]:
+        """The names of the user's code that such a run holds."""
+        values = (getattr(self, name) for name in self.plugins)
+        return frozenset(value.name for value in values if isinstance(value, Plugin))
 
     @classmethod
     def built_in(cls, name: str) -> Collection[str] | None:

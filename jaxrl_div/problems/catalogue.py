@@ -4,6 +4,9 @@ A test holds these lists equal to gymnax's own.
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from jaxrl_div.errors import StudyError, unknown
 
@@ -42,6 +45,18 @@ CONTINUOUS = (
     "Swimmer-misc",
 )
 
+_trusting = ContextVar("trusting", default=False)
+
+
+@contextmanager
+def any_id() -> Iterator[None]:
+    """To read a study that has run: its environments were registered where it did."""
+    token = _trusting.set(True)
+    try:
+        yield
+    finally:
+        _trusting.reset(token)
+
 
 def continuous_actions(env_id: str) -> StudyError:
     return StudyError(
@@ -59,6 +74,6 @@ def check_id(env_id: str) -> str:
     """Return `env_id` if it names an environment with discrete actions."""
     if env_id in CONTINUOUS:
         raise continuous_actions(env_id)
-    if env_id not in DISCRETE and not is_registered(env_id):
+    if not (env_id in DISCRETE or is_registered(env_id) or _trusting.get()):
         raise unknown("environment", env_id, DISCRETE)
     return env_id

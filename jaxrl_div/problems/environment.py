@@ -17,7 +17,7 @@ from jax import Array
 
 from jaxrl_div.problems import packing, parameters
 from jaxrl_div.problems.catalogue import DISCRETE, MINATAR, continuous_actions
-from jaxrl_div.problems.plugin import Code
+from jaxrl_div.problems.plugin import Code, fingerprint
 from jaxrl_div.problems.registered import Classes, Registration
 
 Source = str | Code  # a gymnax id, or a user's own
@@ -93,6 +93,21 @@ class Environment:
             jnp.asarray(terminated, bool).reshape(()),
             jnp.asarray(env.is_truncated(state, params), bool).reshape(()),
         )
+
+
+def fingerprints(env: Any) -> list[str]:
+    """Of an environment that the user registered with gymnax. Any other has none."""
+    if not isinstance(getattr(env, "for_workers", None), Registration):
+        return []
+
+    def trial(traced: Mapping[str, Array], seed: Array, action: Array) -> Any:
+        key = jax.random.key(seed, impl="threefry2x32")
+        first = env.reset(traced, key)
+        return first, env.step(traced, key, first, action)
+
+    traced = dict.fromkeys(env.traced_names, np.float32(0))
+    with jax.enable_x64(False):
+        return [fingerprint(env.id, jax.jit(trial).lower(traced, 0, 0))]
 
 
 def box(env: Environment, traced: Mapping[str, float]) -> tuple[np.ndarray, ...] | None:

@@ -128,6 +128,11 @@ def find(name: str, reference: str, folder: Path) -> Plugin | None:
     return Plugin(name, Code(name, str(file), parts[2], text=text, folder=path.parent))
 
 
+def fingerprint(name: str, lowered: Any) -> str:
+    """A name, and a digest of the traced program."""
+    return f"{name} {_digest(lowered.as_text().encode())}"
+
+
 def _member(holder: Any, name: str) -> Any:
     if not hasattr(holder, name):
         raise unknown("function", name, (n for n in dir(holder) if n[0] != "_"))

@@ -111,14 +111,15 @@ def _probes(settings: DQNSettings) -> Probes | None:
 
 def _room(settings: DQNSettings, structure: Structure) -> Room:
     most_steps = settings.most_steps(structure.env.max_episode_steps)
-    slots = max(settings.batch_size, min(settings.capacity, most_steps))
+    remembered = min(settings.capacity, most_steps) if settings.replay else 0
+    slots = max(settings.batch_size, remembered)
     if structure.probes:
         # They read the memory at the end of a block, and a finished run writes on.
         reach = slots if settings.replay else structure.probes.interval
         slots = max(slots, min(reach, most_steps)) + LONGEST_BLOCK
     return Room(
         slots=slots,
-        points=records.points_needed(settings.budget, records.MAX_POINTS),
+        points=records.points_needed(settings.budget, settings.curve_points),
         window=settings.window,
         pending=settings.n_step,
     )

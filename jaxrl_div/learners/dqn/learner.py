@@ -5,6 +5,7 @@ import math
 from jaxrl_div.learners.dqn import agent, config, probes, records
 from jaxrl_div.learners.dqn.structure import Structure
 from jaxrl_div.learners.protocol import Learner, Tuning
+from jaxrl_div.problems import environment
 
 ACCELERATOR_BLOCK = 256
 
@@ -33,8 +34,8 @@ def tuning(structure: Structure) -> Tuning:
     )
 
 
-def fingerprints(structure: Structure) -> tuple[str, ...]:
-    return structure.fingerprints
+def fingerprints(structure: Structure) -> list[str]:
+    return [*structure.fingerprints, *environment.fingerprints(structure.env)]
 
 
 DQN = Learner(

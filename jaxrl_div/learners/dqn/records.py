@@ -38,7 +38,7 @@ def blank(structure: Structure, hypers: Hypers) -> Record:
 def record(
     structure: Structure, hypers: Hypers, old: Record, block: Diagnostics
 ) -> Record:
-    point = records.point_of(block, hypers, records.MAX_POINTS)
+    point = records.point_of(block, hypers)
     means = [getattr(block, name) for name in MEANS]
 
     # The bound of each step follows the rewards up to that step.

@@ -90,5 +90,6 @@ class Hypers(NamedTuple):
     epsilon_end: Array
     epsilon_decay: Array
     window: Array
+    curve_points: Array
     percentile: Array
     q_star: Array | None  # [S, A], if the true error is measured

@@ -4,7 +4,6 @@ That finds its faults, and gives a fingerprint of what it computes: helpers, glo
 closures included, comments and names not.
 """
 
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,7 +17,7 @@ from jaxrl_div.errors import StudyError
 from jaxrl_div.learners.dqn import learning, networks
 from jaxrl_div.learners.dqn.plugged import plug
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
-from jaxrl_div.problems.plugin import Code
+from jaxrl_div.problems.plugin import Code, fingerprint
 from jaxrl_div.problems.registered import Classes
 
 Trial = Callable[[Structure, Hypers, jax.Array], Any]
@@ -33,8 +32,7 @@ def vetted(structure: Structure, hypers: Hypers) -> Structure:
                 hypers, jax.random.key(0)
             )
         if not code.is_built_in:
-            digest = hashlib.sha256(lowered.as_text().encode()).hexdigest()[:16]
-            fingerprints.append(f"{code.name} {digest}")
+            fingerprints.append(fingerprint(code.name, lowered))
         if code.value is not None:
             by_value.append(lowered.out_info)
     return replace(

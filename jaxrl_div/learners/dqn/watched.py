@@ -28,9 +28,11 @@ class _Configure:
 
     def __call__(self, runs: Sequence[DQNSettings]) -> tuple[Structure, Hypers]:
         structure, hypers = config.configure(runs)
-        # The last block runs past the stop, and must overwrite nothing before it.
+        # Its memory is shown, even without replay. The last block runs past the stop,
+        # and must overwrite nothing before it.
+        shown = min(max(run.capacity for run in runs), self.stop)
         room = structure.room._replace(
-            slots=structure.room.slots + config.LONGEST_BLOCK,
+            slots=max(structure.room.slots, shown) + config.LONGEST_BLOCK,
             trace=self.stop + config.LONGEST_BLOCK,
         )
         stop: Any = np.full_like(hypers.stop, self.stop)

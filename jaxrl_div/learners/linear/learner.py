@@ -22,6 +22,14 @@ def tuning(structure: config.Structure) -> Tuning:
     )
 
 
+def fingerprints(structure: config.Structure) -> list[str]:
+    if isinstance(structure.world, Finite):
+        return []
+    from jaxrl_div.problems import environment
+
+    return environment.fingerprints(structure.world.env)
+
+
 LINEAR = Learner(
     group_key=config.group_key,
     configure=config.configure,
@@ -33,5 +41,6 @@ LINEAR = Learner(
     blank=records.blank,
     record=records.record,
     outcome=records.outcome,
+    fingerprints=fingerprints,
     x64=True,
 )

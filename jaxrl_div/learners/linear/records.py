@@ -26,10 +26,7 @@ def blank(structure: Structure, hypers: Hypers) -> Record:
 def record(
     structure: Structure, hypers: Hypers, old: Record, block: Diagnostics
 ) -> Record:
-    point, errors = (
-        records.point_of(block.step, hypers, hypers.curve_points),
-        old.errors,
-    )
+    point, errors = records.point_of(block.step, hypers), old.errors
     if isinstance(structure.world, Finite):
         errors = errors.at[point].max(block.errors, mode="drop")
     return Record(records.record(old.steps, block.step, point), errors)

@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.learners.approximation import ApproximationSettings, Range
-from jaxrl_div.learners.episodic import EpisodicSettings
-from jaxrl_div.learners.settings import StepSize, Whole
+from jaxrl_div.learners.episodic import CurvePoints, EpisodicSettings
+from jaxrl_div.learners.settings import StepSize
 
 if TYPE_CHECKING:
     from jaxrl_div.learners.protocol import Learner
@@ -40,7 +40,7 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
     target_policy: Any = None
     expected: bool = False
     sampling: Any = "behaviour"
-    curve_points: Whole = Field(100, ge=12, le=1000)
+    curve_points: CurvePoints = 100
 
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (
         *ApproximationSettings.alternatives,
