@@ -5,8 +5,10 @@ from .analysis.rerun import rerun as rerun
 from .analysis.stability import stability as stability
 from .analysis.summaries import summary as summary
 from .api import load as load
+from .api import merge as merge
 from .api import run as run
 from .errors import StudyError as StudyError
+from .errors import StudyWarning as StudyWarning
 from .learners import dqn as dqn
 from .problems.features import features as features
 from .problems.mazes import maze as maze

@@ -1,17 +1,19 @@
-"""`run` and `load`: they join the sweep engine, the analysis and the report.
+"""`run`, `load` and `merge`: they join the sweep engine, the analysis and the report.
 
 Heavy libraries are imported late, so that bad input is refused before they load.
 """
 
 import os
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown, warn
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import files
+from jaxrl_div.sweep import files, placement
+from jaxrl_div.sweep.placement import Placement
 from jaxrl_div.sweep.study import Study
 
 if TYPE_CHECKING:
@@ -32,59 +34,94 @@ def run(
     device: str | None = None,
     schedule: str | None = None,
     progress: bool = True,
+    memory: int | str | None = None,
+    shard: str | tuple[int, int] | None = None,
+    client: Any = None,
 ) -> "xr.Dataset":
     """Run a study and return its results.
 
     Args:
         study: A built-in study's name, the path of a study file, or a `Study`.
-        out: A folder for the results, figures and page. Without it nothing is written.
+        out: A folder for the results, figures and page. Runs are stored there as they
+            finish, and those that it has are not computed again.
         device: "cpu", "gpu" or "tpu". The default is JAX's.
         schedule: "cpu" is a worker process for each core, and "accelerator" one `vmap`
             for each group. The default suits the device.
         progress: Whether to show progress on standard error.
+        memory: The most to use, in bytes or as text such as "8GB". On accelerators it
+            is for each device.
+        shard: "I/N" or (I, N), to run only the I-th of N fixed shares.
+        client: A Dask client, or its scheduler's address, to run on that cluster.
 
     Raises:
         StudyError: For bad input, before anything is compiled or written.
     """
-    return run_and_report(study, out, device, schedule, progress)[0]
+    where = placement.parse(device, schedule, memory, shard, client)
+    study = find(study)
+    if out is None:
+        with _ready(study, where) as where:
+            from jaxrl_div.analysis import running
+
+            return running.in_memory(study, where, progress)
+
+    results, _ = run_and_report(study, path := _path(out), where, progress)
+
+    from jaxrl_div.analysis import collation
+    from jaxrl_div.sweep.folders import Folder
+
+    if results is None or results["finished"].size > study.num_runs:
+        # The folder keeps more than was asked for.
+        results = collation.of_sources(study, Folder(path).with_runs())
+        results.encoding["source"] = str(path / "results.nc")
+    return results
 
 
 def run_and_report(
-    study: Study | PathLike,
-    out: PathLike | None,
-    device: str | None,
-    schedule: str | None,
-    progress: bool,
-) -> tuple["xr.Dataset", Report | None]:
-    """`run`, and what the page says if one was written."""
-    from jaxrl_div.sweep import workers
+    study: Study, path: Path, where: Placement, progress: bool
+) -> tuple["xr.Dataset", Report] | tuple[None, None]:
+    """All that the folder then holds, and what its page says; unless it is a large
+    shard.
+    """
+    with _ready(study, where) as where:
+        from jaxrl_div.sweep import folders
 
-    study = find(study)
-    if device in (None, "cpu") and schedule in (None, "cpu"):
-        workers.warm_up(study)
-    planned = plan(study, out, device=device, schedule=schedule)
+        with folders.claimed(path) as folder:
+            whole = folder.admit(study)
 
-    from jaxrl_div.analysis.judging import judge
-    from jaxrl_div.sweep import engine, results, storage
+            from jaxrl_div.analysis import running
 
-    folder = None if out is None else Path(out).expanduser().absolute()
-    plugins = planned.fingerprints
-    with nullcontext() if folder is None else storage.claim(folder, study, plugins):
-        columns, provenance = engine.run(planned, show_progress=progress)
-        columns, attrs = judge(study, columns)
-        dataset = results.assemble(study, columns, provenance | attrs)
-        if folder is None:
-            return dataset, None
-        storage.save(dataset, study, folder)
-        dataset.encoding["source"] = str(folder / storage.RESULTS)  # as `load` does
-        return dataset, write_report(dataset, folder)
+            planned = running.planned_for(folder, study, where)
+            results = running.in_folder(folder, whole, planned, progress)
+            return (
+                (None, None)
+                if results is None
+                else (results, write_report(results, path))
+            )
 
 
 def load(folder: PathLike) -> "xr.Dataset":
-    """The results stored in a folder."""
-    from jaxrl_div.sweep import storage
+    """The results stored in a folder. It warns if runs are missing, and names them."""
+    from jaxrl_div.analysis import collation
 
-    return storage.load(Path(folder).expanduser())
+    return _said_if_partial(collation.load(_path(folder)))
+
+
+def merge(folders: Iterable[PathLike], out: PathLike) -> "xr.Dataset":
+    """Join the shards of a study, which stay as they are. It warns as `load` does."""
+    return _said_if_partial(merge_and_report(folders, out)[0])
+
+
+def merge_and_report(
+    folders: Iterable[PathLike], out: PathLike
+) -> tuple["xr.Dataset", Report]:
+    from jaxrl_div.analysis import running
+    from jaxrl_div.sweep.folders import claimed
+
+    if isinstance(folders, str | os.PathLike) or not (paths := [*map(_path, folders)]):
+        raise StudyError(f"merge takes a list of folders, not {folders!r}.")
+    with claimed(_path(out)) as folder:
+        results = running.merge(paths, folder)
+        return results, write_report(results, folder.path)
 
 
 def find(study: Study | PathLike) -> Study:
@@ -104,21 +141,15 @@ def find(study: Study | PathLike) -> Study:
     return study
 
 
-def plan(
-    study: Study, out: PathLike | None, *, device: str | None, schedule: str | None
-) -> "Plan":
-    """Check everything that could refuse the study, and size it."""
-    from jaxrl_div.sweep import storage
+def plan(study: Study, path: Path, where: Placement) -> "Plan":
+    """Check everything that could refuse the study, and size it. Nothing is written."""
+    from jaxrl_div.analysis import running
+    from jaxrl_div.sweep import cluster, folders
 
-    if out is not None:
-        storage.check_destination(Path(out).expanduser(), study)
-
-    from jaxrl_div.sweep.plan import make
-
-    planned = make(study, device=device, schedule=schedule)
-    if out is not None and planned.fingerprints:
-        storage.check_destination(Path(out).expanduser(), study, planned.fingerprints)
-    return planned
+    folder = folders.destination(path)
+    folder.admit(study)
+    with cluster.connected(where.client) as client:
+        return running.planned_for(folder, study, where._replace(client=client))
 
 
 def write_report(results: "xr.Dataset", folder: Path) -> Report:
@@ -143,3 +174,26 @@ def claims(results: "xr.Dataset") -> "Judged | None":
     except StudyError:  # it ran on files, or on an environment not registered here
         return judge(name, results, unchanged=False)
     return judge(name, results, unchanged=published.has_settings_of(ran))
+
+
+@contextmanager
+def _ready(study: Study, where: Placement) -> Iterator[Placement]:
+    """With its cluster connected, or its first workers on their way."""
+    from jaxrl_div.sweep import cluster, workers
+
+    if where.may_be_local_workers:
+        workers.warm_up(study, where.memory)
+    with cluster.connected(where.client) as client:
+        yield where._replace(client=client)
+
+
+def _path(folder: PathLike) -> Path:
+    return Path(folder).expanduser().absolute()
+
+
+def _said_if_partial(results: "xr.Dataset") -> "xr.Dataset":
+    from jaxrl_div.analysis import inventory
+
+    if lines := inventory.missing(results):
+        warn("\n  ".join(lines))
+    return results

@@ -2,7 +2,9 @@
 
 import os
 import re
+import signal
 import sys
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -13,14 +15,15 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from jaxrl_div import api
-from jaxrl_div.errors import StudyError
+from jaxrl_div.errors import StudyError, StudyWarning
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import files, overrides, process
+from jaxrl_div.sweep import files, overrides, placement, process, stopping
 
 if TYPE_CHECKING:
     from jaxrl_div.sweep.plan import Plan
 
 REPORT_BYTES = 2_000_000  # typical figures and page
+GO_ON = "What is stored is safe, and the same command goes on from there."
 
 app = typer.Typer(
     help="Find out when and why value-based reinforcement learning diverges.",
@@ -95,53 +98,97 @@ def run(
             "A worker for each core, or one vmap a group. Default: suits the device.",
         ),
     ] = None,
+    memory: Annotated[
+        str | None,
+        _option(
+            "--memory", "SIZE", "The most to use, such as 8GB. Default: what is free."
+        ),
+    ] = None,
+    shard: Annotated[
+        str | None, _option("--shard", "I/N", "Run the I-th of N shares, for `merge`.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, _option("--scheduler", "ADDRESS", "Run on this Dask cluster.")
+    ] = None,
     dry_run: Annotated[
         bool,
         typer.Option("--dry-run", help="Print runs, compilations, memory and disk."),
     ] = False,
 ) -> None:
-    """Run a study, store its results and draw its report."""
+    """Run a study or go on with it, store its results and draw its report."""
     with _exit_status():
         chosen = overrides.apply(
             api.find(study), seeds=seeds, only=only or [], fixed=fixed or []
         )
-        folder = out or Path("results", _folder_name(chosen.name))
-        if device == "cpu":  # this process is ours, so it can leave a GPU untouched
+        where = placement.parse(device, schedule, memory, shard, scheduler)
+        # The jobs of an array run at once, and a folder takes one at a time.
+        share = ".shard-{}-of-{}".format(*where.shard) if shard else ""
+        folder = out or Path("results", _folder_name(chosen.name) + share)
+        if (
+            where.device == "cpu"
+        ):  # this process is ours, so it can leave a GPU untouched
             os.environ["JAX_PLATFORMS"] = "cpu"
         if dry_run:
-            _print_plan(
-                api.plan(chosen, folder, device=device, schedule=schedule), folder
-            )
-        else:
-            _, report = api.run_and_report(chosen, folder, device, schedule, True)
-            assert report is not None
-            _print_report(report, folder)
+            _print_plan(api.plan(chosen, folder.expanduser(), where), folder)
+            return
+        results, said = api.run_and_report(chosen, folder.expanduser(), where, True)
+        if results is None or said is None:
+            print(f"The shard is stored in {folder}. Join all of them with `merge`.")
+            return
+        _print_report(said, folder)
+        if (others := results["finished"].size - chosen.num_runs) > 0:
+            print(f"It covers the whole folder, which has {others:,} runs more.")
+
+
+@app.command()
+def merge(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Folders of one study.")
+    ],
+    out: Annotated[Path, _option("--out", "DIR", "Where the joined results go.")],
+) -> None:
+    """Join the shards of one study, and name any runs that are missing."""
+    with _exit_status():
+        _print_report(api.merge_and_report(folders, out)[1], out)
 
 
 @app.command()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
 ) -> None:
-    """Redraw the figures and the page from stored results."""
+    """Redraw the figures and the page from stored results, finished or not."""
+    from jaxrl_div.analysis import collation
+
     with _exit_status():
-        _print_report(api.write_report(api.load(folder), folder.expanduser()), folder)
+        path = folder.expanduser()
+        _print_report(api.write_report(collation.load(path), path), folder)
 
 
 @contextmanager
 def _exit_status() -> Iterator[None]:
     """2 for bad input, 130 when interrupted, and 1 for a failure of the machine."""
     try:
-        yield
+        with (
+            stopping.handling(signal.default_int_handler, signal.SIGTERM),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("default", StudyWarning)
+            warnings.showwarning = _warn
+            yield
     except StudyError as error:
         _fail(f"error: {error}", 2)
     except KeyboardInterrupt:
-        _fail("interrupted", 130)
+        _fail(f"interrupted. {GO_ON}", 130)
     except BrokenExecutor:
-        _fail("error: a worker process was killed, perhaps for lack of memory.", 1)
+        _fail(f"error: a worker was killed, perhaps for lack of memory. {GO_ON}", 1)
     except BrokenPipeError:
         raise  # typer ends quietly
     except OSError as error:
-        _fail(f"error: {error}", 1)
+        _fail(f"error: {str(error).rstrip('.')}. {GO_ON}", 1)
+
+
+def _warn(message: Warning | str, *where: object, **others: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _fail(message: str, status: int) -> None:
@@ -160,14 +207,22 @@ def _print_plan(plan: "Plan", folder: Path) -> None:
     study = plan.study
     factors = [f"{len(axis.labels)} {axis.name}" for axis in study.axes]
     factors.append(f"{len(study.seed_list)} seeds")
-    how = f"{plan.workers} worker processes" if plan.workers else "one vmap a group"
-    print(f"runs          {study.num_runs:,} ({' × '.join(factors)})")
-    print(f"compilations  {len(plan.groups):,}")
-    print(f"device        {plan.device.platform}, {how}")
+    if plan.side_by_side:
+        how = (
+            f"{plan.num_tasks:,} batches, each one vmap on {len(plan.devices)} of them"
+        )
+    else:
+        how = (
+            "a Dask cluster"
+            if plan.placement.client
+            else f"{plan.workers} worker processes"
+        )
+    left = f", of which {plan.num_runs:,} to do" * (plan.num_runs < study.num_runs)
+    print(f"runs          {study.num_runs:,} ({' × '.join(factors)}){left}")
+    print(f"compilations  {len(plan.work):,}")
+    print(f"device        {plan.devices[0].platform}, {how}")
     print(f"memory        about {decimal(plan.memory_bytes)}")
-    print(
-        f"disk          about {decimal(plan.result_bytes + REPORT_BYTES)} in {folder}"
-    )
+    print(f"disk          about {decimal(plan.disk_bytes + REPORT_BYTES)} in {folder}")
 
 
 def _print_report(report: api.Report, folder: Path) -> None:

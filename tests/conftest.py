@@ -1,4 +1,6 @@
 import os
+import tempfile
+from functools import cache
 
 # Importing gymnax starts JAX, which reads these.
 if "PYTEST_XDIST_WORKER" in os.environ:
@@ -6,15 +8,25 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # they share any GPU
 # Most tests compile for longer than they run. Workers keep their own flags.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The accelerator schedule is spread over three CPU devices.
+os.environ.setdefault(
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_force_host_platform_device_count=3",
+)
+# One compilation cache for all the tests, which starts empty.
+if "JAXRL_DIV_CACHE" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    os.environ["JAXRL_DIV_CACHE"] = _cache.name
 
 import matplotlib as mpl
 import pytest
 import toys  # noqa: F401 (registers the test environments)
 from hypothesis import settings
+from sweeps import STUDIES
 from typer.testing import CliRunner
 
 import jaxrl_div as jd
+from jaxrl_div import api
 from jaxrl_div.cli import app
 
 mpl.use("Agg")
@@ -55,3 +67,15 @@ def stored(tmp_path_factory, awkward_labels):
     )
     folder = tmp_path_factory.mktemp("stored") / "résultats"
     return study, folder, jd.run(study, out=folder)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Drawing takes longer than a small study."""
+    monkeypatch.setattr(api, "write_report", lambda results, folder: None)
+
+
+@pytest.fixture(scope="session")
+def undisturbed():
+    """The results of a study of `sweeps.STUDIES`, run in one go."""
+    return cache(lambda kind: jd.run(STUDIES[kind], device="cpu", progress=False))

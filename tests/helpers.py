@@ -6,7 +6,7 @@ import numpy as np
 import jaxrl_div as jd
 from jaxrl_div.learners import loop
 from jaxrl_div.learners.dqn import replay
-from jaxrl_div.sweep import tasks
+from jaxrl_div.sweep import placement, plan, programs
 
 AGENTS = {
     "vanilla": {"replay": False, "target_network": False},
@@ -32,6 +32,9 @@ def stored_transitions(structure, state, slots):
 def compiled_block(task):
     """The text of a task's `advance`, for a width of 1. Call it in a worker."""
     with loop.numerics(task.program.learner):
-        leaves, tree = jax.tree.flatten((task.hypers, task.seeds))
-        shapes = tuple(jax.ShapeDtypeStruct(x.shape[1:], x.dtype) for x in leaves)
-        return tasks._compile(task.program, tree, shapes, None)[1].as_text()
+        one = jax.tree.map(lambda leaf: leaf[0], (task.hypers, task.seeds))
+        return programs.compiled(task.program, *one).advance.as_text()
+
+
+def planned(study, schedule="cpu", memory=None):
+    return plan.make(study, placement.parse("cpu", schedule, memory, None, None))

@@ -63,6 +63,12 @@ BAD_WORDS = {
     "run two-tricks --device tpu": "finds no tpu",
     "run two-tricks --device cuda": "unknown device",
     "run two-tricks --schedule vmap": "unknown schedule",
+    "run two-tricks --memory 1,5GB": "memory takes a size such as 8GB",
+    "run two-tricks --memory 0": "memory takes a size",
+    "run two-tricks --memory 1MB": "and 1.0 MB is allowed",
+    "run two-tricks --shard 3/2": "shard takes I/N",
+    "run two-tricks --shard 0/0": "shard takes I/N",
+    "run two-tricks --scheduler x --device gpu": "Dask workers run on their CPUs",
 }
 
 

@@ -14,14 +14,15 @@ import loky
 import numpy as np
 import psutil
 import pytest
-from helpers import AGENTS, compiled_block
+from helpers import AGENTS, compiled_block, planned
 
 import jaxrl_div as jd
+from jaxrl_div.analysis import judging
 from jaxrl_div.learners import loop
 from jaxrl_div.learners.kinds import KINDS
 from jaxrl_div.learners.protocol import Learner, Status, Tuning
 from jaxrl_div.learners.settings import Settings
-from jaxrl_div.sweep import engine, plan, results, tasks, workers, xla
+from jaxrl_div.sweep import stopping, tasks, workers, xla
 
 SHORT = jd.Study(
     settings={"env": "CartPole-v1", "steps": 100, "target_period": 20},
@@ -29,10 +30,6 @@ SHORT = jd.Study(
     seeds=3,
 )
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
-
-
-def planned(study, schedule="cpu"):
-    return plan.make(study, device="cpu", schedule=schedule)
 
 
 def assert_close(ours, expected):
@@ -44,9 +41,7 @@ def test_the_schedules_and_the_pure_function_agree_over_a_short_horizon():
     on_workers = jd.run(SHORT, device="cpu")
     batched = jd.run(SHORT, device="cpu", schedule="accelerator")
     assert (on_workers.schedule, batched.schedule) == ("cpu", "accelerator")
-    assert [group.program.width for group in planned(SHORT, "accelerator").groups] == [
-        12
-    ]
+    assert [len(task.runs) for task in planned(SHORT, "accelerator").tasks()] == [12]
     assert_close(batched, on_workers)
 
     structure, hypers = jd.dqn.configure(**SHORT.settings, **AGENTS["target"])
@@ -85,20 +80,6 @@ def test_only_structure_costs_a_compilation():
     assert len(planned(study).groups) == 2
 
 
-def test_a_group_that_does_not_fit_runs_in_waves_or_is_refused(monkeypatch):
-    study = jd.Study(settings={"env": "CartPole-v1", "steps": 100_000}, seeds=1000)
-    monkeypatch.setattr(plan, "_free_bytes", lambda device: 10**9)
-    waves = planned(study, "accelerator")
-    assert waves.groups[0].program.width * 100_000 * 11 * 4 < 10**9
-    assert sorted(run for task in waves.tasks() for run in task.runs) == list(
-        range(1000)
-    )
-
-    huge = jd.Study(settings={"env": "CartPole-v1", "steps": 10**8, "capacity": 10**8})
-    with pytest.raises(jd.StudyError, match=r"needs 6\.4 GB .* 1\.0 GB .*`capacity`"):
-        planned(huge)
-
-
 class Halving(NamedTuple):
     value: jax.Array
     steps: jax.Array
@@ -120,6 +101,7 @@ class HalvingSettings(Settings):
     """Halve seed + 1e-10 until it is under `floor`: batched, in double precision."""
 
     floor: float
+    measures_truth: bool = False
 
     @staticmethod
     def learner():
@@ -142,8 +124,8 @@ class HalvingSettings(Settings):
 def test_the_engine_runs_any_learner(monkeypatch, schedule):
     monkeypatch.setitem(KINDS, "halving", HalvingSettings)
     study = jd.Study(kind="halving", grid={"floor": [1.0, 0.01]}, seeds=[1, 5, 1000])
-    gathered = engine.run(planned(study, schedule), show_progress=False)
-    found = results.assemble(study, *gathered)
+    monkeypatch.setitem(judging.KINDS, "halving", (lambda runs, columns: {}, ""))
+    found = jd.run(study, device="cpu", schedule=schedule)
     halvings = np.array([[1, 3, 10], [7, 9, 17]])
     np.testing.assert_array_equal(found.steps, halvings)
     np.testing.assert_array_equal(
@@ -169,7 +151,7 @@ def test_an_option_that_xla_rejects_is_left_out(monkeypatch):
     task = next(planned(SHORT).tasks())
     expected = jd.run(SHORT, device="cpu").max_q.values.flat[task.runs[0]]
     monkeypatch.setattr(xla, "compiler_options", lambda fuse: {"xla_no_such_thing": 1})
-    found = tasks.execute(task, lambda tick: None)
+    *_, found, _ = tasks.execute(task, stopping.never)
     assert found.outcome["max_q"] == pytest.approx(expected, abs=1e-4)
 
 
@@ -256,7 +238,7 @@ def test_workers_end_with_their_parent(tmp_path, stop, status):
     assert all(not c.is_running() or c.status() == "zombie" for c in children)
     if stop == "SIGINT":
         assert "Traceback" not in rest
-        assert not (tmp_path / "results" / "two-tricks").exists()
+        assert list(tmp_path.rglob("checkpoint-*"))
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import literal
 import loky
 import numpy as np
 import pytest
-from helpers import compiled_block
+from helpers import compiled_block, planned
 
 import jaxrl_div as jd
 from jaxrl_div.learners import loop
 from jaxrl_div.learners.linear.learner import LINEAR
-from jaxrl_div.sweep import plan, workers
+from jaxrl_div.sweep import workers
 
 RNG = np.random.default_rng(0)
 BEHAVIOUR, TARGET = literal.distributions(RNG, 2, 6, 3)
@@ -251,8 +251,7 @@ def test_an_environment_and_a_problem_share_a_study():
 def test_an_environment_that_fails_in_double_precision_is_planned():
     settings = {"env": "Freeway-MinAtar", "features": "raw"}
     study = jd.Study(kind="linear", settings=settings)
-    planned = plan.make(study, device="cpu", schedule="cpu")
-    assert planned.outcome["weights"].shape == (700, 3)
+    assert planned(study).layout["weights"].shape == (700, 3)
 
 
 @pytest.mark.parametrize("method", ["sarsa", "monte-carlo", "tdc"])
@@ -261,7 +260,7 @@ def test_a_step_does_not_copy_the_weights(method):
     study = jd.Study(
         kind="linear", settings={"problem": "empty-maze", "method": method}
     )
-    task = next(plan.make(study, device="cpu", schedule="cpu").tasks())
+    task = next(planned(study).tasks())
     pool = loky.get_reusable_executor(1, env=workers.ENVIRONMENT)
     text = pool.submit(compiled_block, task).result()
     assert "f64[2601," in text
@@ -304,3 +303,13 @@ BAIRD, CAR = {"problem": "baird"}, {"env": "MountainCar-v0", "features": "tiles"
 def test_bad_settings_are_refused(given, message):
     with pytest.raises(jd.StudyError, match=message):
         learn(**given)
+
+
+def test_steps_after_a_runs_end_are_not_recorded():
+    """The block goes on past the budget, and the run has finished no episode."""
+    settings = {"problem": "wall-maze", "features": "slices", "init_range": [0, 1]}
+    study = jd.Study(kind="linear", settings=settings, grid={"steps": [5, 45]}, seeds=4)
+    found = jd.run(study).isel(steps_setting=0)
+    assert not found.episodes.any()
+    assert found.curve_max_q.isel(time=slice(5, None)).isnull().all()
+    assert found.max_q.equals(found.curve_max_q.max("time"))

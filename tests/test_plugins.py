@@ -11,9 +11,10 @@ import numpy as np
 import optax
 import pytest
 import toys
+from helpers import planned
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import files, plan
+from jaxrl_div.sweep import files
 
 SHORT = {"env": "CartPole-v1", "steps": 150, "target_period": 7, "learning_rate": 0.01}
 
@@ -60,7 +61,7 @@ def test_real_parameters_are_traced_and_take_effect():
         "learning_rate": [0.01, 0.02],
     }
     study = jd.Study(settings=SHORT | settings, grid=grid, seeds=1)
-    assert len(plan.make(study, device="cpu", schedule="cpu").groups) == 1
+    assert len(planned(study).groups) == 1
     max_q = jd.run(study, device="cpu", schedule="accelerator").max_q.values[..., 0]
     assert max_q[0, 1] == pytest.approx(max_q[1, 0], rel=1e-5)
     assert max_q[0, 0] != pytest.approx(max_q[1, 1], rel=1e-2)
@@ -101,7 +102,7 @@ def test_each_object_gets_a_label_of_its_own():
 )
 def test_a_faulty_plug_in_is_refused_before_any_compilation(settings, message):
     with pytest.raises(jd.StudyError, match=message):
-        plan.make(jd.Study(settings=SHORT | settings), device="cpu", schedule="cpu")
+        planned(jd.Study(settings=SHORT | settings))
 
 
 MODULE = """

@@ -9,8 +9,8 @@ import pytest
 import xarray as xr
 
 import jaxrl_div as jd
+from jaxrl_div.sweep import folders, storage
 from jaxrl_div.sweep import results as layout
-from jaxrl_div.sweep import storage
 
 
 def contents(folder):
@@ -87,26 +87,6 @@ def test_every_kind_of_label_survives_storage(tmp_path):
     }
 
 
-def test_a_folder_takes_its_own_study_again_with_more_seeds(stored, copy):
-    study, _, before = stored
-    (copy / "notes.txt").write_text("mine")
-    jd.run(replace(study, seeds=[*study.seeds, 1]), out=copy)
-    assert jd.load(copy).isel(seed=slice(3)).equals(before)
-    assert (copy / "notes.txt").read_text() == "mine"
-
-
-def test_a_folder_is_refused_to_any_study_that_would_lose_its_runs(stored, copy):
-    study, before = stored[0], contents(copy)
-    for other in [
-        replace(study, seeds=[7]),
-        replace(study, settings={**study.settings, "window": 5}),
-        replace(study, grid={**study.grid, "gamma": [0.9]}),
-    ]:
-        with pytest.raises(jd.StudyError, match="is left as it is"):
-            jd.run(other, out=copy)
-    assert contents(copy) == before
-
-
 def test_an_edited_study_file_is_not_overwritten(stored, copy):
     text = (copy / "study.toml").read_text().replace("window = 20", "window = 5")
     (copy / "study.toml").write_text(text)
@@ -127,14 +107,14 @@ def test_a_folder_with_anything_else_is_left_alone(stored, tmp_path, name):
 
 def test_two_studies_cannot_write_one_folder(stored, tmp_path):
     with (
-        storage.claim(tmp_path, stored[0]),
+        folders.claimed(tmp_path),
         pytest.raises(jd.StudyError, match="running"),
     ):
         jd.run(stored[0], out=tmp_path)
 
 
 def test_a_failed_write_keeps_the_earlier_results(stored, copy, monkeypatch):
-    def fill_the_disk(self, path, **options):
+    def fill_the_disk(self, path, mode, **options):
         path.write_bytes(b"half")
         raise OSError("No space left on device")
 
@@ -163,17 +143,18 @@ def test_minatar_results_from_before_the_convolution_are_not_overwritten(tmp_pat
     def stored_by(release, env):
         (folder := tmp_path / f"{release}-{env}").mkdir()
         study = jd.Study(settings={"env": env}, seeds=1)
-        versions = {"versions": json.dumps({"jaxrl-div": release})}
+        versions = {"versions": json.dumps({"jaxrl-div": release}), "format_version": 1}
         results = layout.assemble(study, {"finished": np.ones(1, bool)}, versions)
         results.attrs["study"] = f"seeds = 1\nsettings = {{ env = '{env}' }}"
         storage.save(results, study, folder)
         return folder, study
 
-    storage.check_destination(*stored_by("0.2.0", "CartPole-v1"))
-    storage.check_destination(*stored_by("0.3.0", "Breakout-MinAtar"))
+    def admit(folder, study):
+        folders.destination(folder).admit(study)
+
+    admit(*stored_by("0.2.0", "CartPole-v1"))
+    admit(*stored_by("0.3.0", "Breakout-MinAtar"))
     folder, study = stored_by("0.2.0", "Breakout-MinAtar")
-    with pytest.raises(jd.StudyError, match="other settings"):
-        storage.check_destination(folder, study)
-    storage.check_destination(
-        folder, replace(study, settings=study.settings | {"network": "mlp"})
-    )
+    with pytest.raises(jd.StudyError, match="network is 'mlp' there"):
+        admit(folder, study)
+    admit(folder, replace(study, settings=study.settings | {"network": "mlp"}))

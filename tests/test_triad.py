@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import loky
 import numpy as np
 import pytest
-from helpers import compiled_block, stored_transitions, walk
+from helpers import compiled_block, planned, stored_transitions, walk
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -15,7 +15,7 @@ from scipy import stats
 import jaxrl_div as jd
 from jaxrl_div.learners.dqn import learning, priorities, replay
 from jaxrl_div.learners.dqn.networks import Layer
-from jaxrl_div.sweep import plan, workers
+from jaxrl_div.sweep import workers
 
 
 def one_run(**settings):
@@ -171,7 +171,7 @@ def test_wild_errors_keep_the_tree_finite():
 def test_coefficients_are_traced_and_each_switch_is_structure():
     def groups(**grid):
         study = jd.Study(settings={"env": "CartPole-v1"}, grid=grid)
-        return len(plan.make(study, device="cpu", schedule="cpu").groups)
+        return len(planned(study).groups)
 
     coefficients = {
         "n_step": [2, 5],
@@ -202,9 +202,7 @@ def test_larger_neighbours_change_nothing_bit_for_bit():
 
 def test_no_step_copies_the_tree_or_the_memory():
     settings = {"env": "CartPole-v1", "priority_alpha": 0.6, "n_step": 3}
-    task = next(
-        plan.make(jd.Study(settings=settings), device="cpu", schedule="cpu").tasks()
-    )
+    task = next(planned(jd.Study(settings=settings)).tasks())
     with loky.ProcessPoolExecutor(1, env=workers.ENVIRONMENT) as pool:
         text = pool.submit(compiled_block, task).result()
     for rows in (sum(priorities.levels(100_000)), 100_000):

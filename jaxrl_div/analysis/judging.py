@@ -8,38 +8,68 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl_div.analysis import divergence, growth, regret
+from jaxrl_div.sweep.columns import Columns, padding, slab_runs
 from jaxrl_div.sweep.study import Study
 
-Columns = dict[str, np.ndarray]
+Arrays = dict[str, np.ndarray]
 
 
-def judge(
-    study: Study, columns: Mapping[str, np.ndarray]
-) -> tuple[Columns, dict[str, str]]:
+class Runs(NamedTuple):
+    """A stretch of a study's runs."""
+
+    study: Study
+    span: range
+
+    def cells(self) -> list[Any]:
+        seeds = len(self.study.seed_list)
+        return [self.study.cells[run // seeds] for run in self.span]
+
+    def each(self, value: Callable[[Any], Any]) -> np.ndarray:
+        """A function of the settings, for each run."""
+        return np.array([*map(value, self.cells())])
+
+
+def judge(study: Study, columns: Columns) -> tuple[Arrays, dict[str, str]]:
     """All results, the main ones first, and the attributes that go with them."""
     verdicts, leading = KINDS[study.kind]
-    judged, attrs = {**columns, **verdicts(study, columns)}, {}
+    everything, step = range(study.num_runs), slab_runs(columns.layout)
+    parts = []
+    for first in everything[::step]:
+        rows = slice(first, first + step)
+        slab = {name: values[rows] for name, values in columns.arrays.items()}
+        with np.errstate(divide="ignore", invalid="ignore"):  # of missing runs
+            parts.append(verdicts(Runs(study, everything[rows]), slab))
+        columns.release()
+    judged, attrs = {}, {}
+    for name in parts[0]:
+        values = np.concatenate([part[name] for part in parts])
+        judged[name] = np.where(columns.finished, values, padding(values.dtype))
     if layouts := _layouts(study):
         numbers = {None: -1} | {layout: i for i, layout in enumerate(layouts)}
-        judged["maze"] = _each(study, lambda cell: numbers[_layout(cell)])
+        judged["maze"] = Runs(study, everything).each(lambda c: numbers[_layout(c)])
         attrs["mazes"] = json.dumps([asdict(layout) for layout in layouts])
-    ordered = {name: judged[name] for name in (*leading.split(), *judged)}
+    measured = {n: values for n, values in columns.arrays.items() if n not in judged}
+    found = {"finished": columns.finished, **measured, **judged}
+    ordered = {name: found[name] for name in (*leading.split(), *found)}
     return {name: values for name, values in ordered.items() if values.size}, attrs
 
 
-def _dqn(study: Study, columns: Mapping[str, np.ndarray]) -> Columns:
-    gamma = _each(study, lambda cell: cell.gamma)
+def _dqn(runs: Runs, columns: Mapping[str, np.ndarray]) -> Arrays:
+    gamma = runs.each(lambda cell: cell.gamma)
     judged = divergence.verdicts(columns, gamma)
 
+    if "steps_in_bound" not in columns:  # some of the runs are older than release 0.3
+        return judged
+
     # Inverse double Q-learning takes its values from the online network.
-    held_back = _each(
-        study, lambda c: c.has_target_network and c.bootstrap != "inverse-double"
+    held_back = runs.each(
+        lambda c: c.has_target_network and c.bootstrap != "inverse-double"
     )
     reach = divergence.largest_reward(columns) * divergence.reachable(
         gamma,
-        _each(study, lambda cell: cell.n_step),
+        runs.each(lambda cell: cell.n_step),
         np.where(held_back, columns["target_syncs"], columns["updates"]),
-        np.where(held_back, _each(study, lambda cell: cell.target_tau), 1),
+        np.where(held_back, runs.each(lambda cell: cell.target_tau), 1),
     )
     short = (gamma < 1) & (reach < (1 - divergence.MARGIN) * judged["bound"])
     inside = columns["steps_in_bound"]
@@ -49,12 +79,12 @@ def _dqn(study: Study, columns: Mapping[str, np.ndarray]) -> Columns:
         "first_crossing": np.where(inside < columns["steps"], inside + 1.0, np.nan),
     }
     # A verdict cannot be missing, so every run must have what this one needs.
-    if _each(study, lambda cell: "percentile" in cell.diagnostics).all():
+    cells: list[Any] = runs.study.cells
+    if all("percentile" in cell.diagnostics for cell in cells):
         ends = columns["q_low"], columns["q_high"]
         judged["broadly_diverged"] = divergence.impossible(columns, gamma, *ends)
     if "policy" in columns:
-        cells = (cell for cell in study.cells for _ in study.seed_list)
-        judged["regret"] = np.array([*map(_regret, cells, columns["policy"])])
+        judged["regret"] = np.array([*map(_regret, runs.cells(), columns["policy"])])
     return judged
 
 
@@ -64,7 +94,7 @@ def _regret(cell: Any, policy: np.ndarray) -> float:
     return regret.of_policy(cell.mdp, cell.gamma, policy[: cell.mdp.num_states])
 
 
-def _planning(study: Study, columns: Mapping[str, np.ndarray]) -> Columns:
+def _planning(runs: Runs, columns: Mapping[str, np.ndarray]) -> Arrays:
     curve, converged = (
         (columns["curve_sweeps"], columns["curve_max_value"]),
         columns["converged"],
@@ -80,9 +110,9 @@ def _planning(study: Study, columns: Mapping[str, np.ndarray]) -> Columns:
     }
 
 
-def _linear(study: Study, columns: Mapping[str, np.ndarray]) -> Columns:
-    gamma = _each(study, lambda cell: cell.gamma)
-    sampled = _each(study, lambda cell: not cell.expected)
+def _linear(runs: Runs, columns: Mapping[str, np.ndarray]) -> Arrays:
+    gamma = runs.each(lambda cell: cell.gamma)
+    sampled = runs.each(lambda cell: not cell.expected)
     reward = np.maximum(-columns["reward_min"], columns["reward_max"])
     # An exploring policy's values can lie far beyond V*. Even at γ = 1, though, a sound
     # update adds at most one reward to them.
@@ -99,13 +129,9 @@ def _linear(study: Study, columns: Mapping[str, np.ndarray]) -> Columns:
     }
 
 
-def _each(study: Study, value: Callable[[Any], Any]) -> np.ndarray:
-    """A function of the settings, for each run."""
-    return np.repeat([value(cell) for cell in study.cells], len(study.seed_list))
-
-
 def _largest_truth(columns: Mapping[str, np.ndarray]) -> np.ndarray:
-    return np.fmax.reduce(abs(columns["true_values"]), axis=1, initial=0)
+    truth = columns.get("true_values", np.zeros((1, 0)))  # an environment has none
+    return np.fmax.reduce(abs(truth), axis=1, initial=0)
 
 
 def _layout(cell: Any) -> Any:
@@ -117,7 +143,7 @@ def _layouts(study: Study) -> list[Any]:
 
 
 class Kind(NamedTuple):
-    verdicts: Callable[[Study, Mapping[str, np.ndarray]], Columns]
+    verdicts: Callable[[Runs, Mapping[str, np.ndarray]], Arrays]
     leading: str
 
 

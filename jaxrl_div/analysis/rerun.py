@@ -1,5 +1,6 @@
 """Replay one run of stored results, to look inside it."""
 
+import json
 import os
 import warnings
 from dataclasses import replace
@@ -10,13 +11,17 @@ import jax
 import numpy as np
 import xarray as xr
 
+from jaxrl_div.analysis import collation
 from jaxrl_div.analysis.cells import chosen
 from jaxrl_div.analysis.snapshot import Snapshot
 from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.learners import records
 from jaxrl_div.learners.dqn import watched
 from jaxrl_div.learners.settings import plain
-from jaxrl_div.sweep import engine, plan, storage, workers
+from jaxrl_div.sweep import engine, fingerprints, origins, plan, storage, workers
+from jaxrl_div.sweep.events import Finished
+from jaxrl_div.sweep.placement import Placement
+from jaxrl_div.sweep.results import origin_of
 from jaxrl_div.sweep.study import Study
 
 MOMENTS = "end", "crossing", "finite"
@@ -44,7 +49,7 @@ def rerun(
         **labels: A label for each axis that still has several, and `seed`.
     """
     if not isinstance(results, xr.Dataset):
-        results = storage.load(Path(results).expanduser())
+        results = collation.load(Path(results).expanduser())
     if (kind := results.attrs["kind"]) != "dqn":
         raise StudyError(f"rerun is for dqn. {kind} results hold each run's `weights`.")
     run = _one_run(results, labels)
@@ -66,6 +71,8 @@ def _one_run(results: xr.Dataset, labels: dict[str, Any]) -> xr.Dataset:
                 f"rerun takes one run, and {axis} has {run.sizes[axis]} labels. Choose "
                 f"one, as in {axis}={run[axis].values.tolist()[0]!r}."
             )
+    if not run["finished"].all():
+        raise StudyError("this run is missing from the results.")
     return run.squeeze(run["finished"].dims)
 
 
@@ -123,20 +130,18 @@ def _is_finite(snapshot: Snapshot) -> bool:
 
 
 def _replay(run: xr.Dataset, alone: Study, stop: int) -> Snapshot:
-    on_cpu = run.attrs["device"].startswith("cpu")
-    schedule = run.attrs["schedule"]
-    if schedule == "cpu":
-        workers.warm_up(alone)
-    planned = plan.make(
-        alone,
-        device="cpu" if on_cpu else None,
-        schedule=schedule,
-        learner=watched.learner(stop),
+    then = origins.listed(run.attrs)[int(origin_of(run))]
+    if then["schedule"] == "cpu":
+        workers.warm_up(alone, None)
+    where = Placement(
+        "cpu" if then["device"].startswith("cpu") else None, then["schedule"]
     )
-    columns, provenance = engine.run(planned, show_progress=False)
+    planned = plan.make(alone, where, learner=watched.learner(stop))
+    events = engine.run(planned, show_progress=False)
+    [finished] = [event for event in events if isinstance(event, Finished)]
     [group] = planned.groups
-    structure = group.program.structure
-    hypers, outcome = jax.tree.map(lambda x: x[0], (group.hypers, columns))
+    structure = group.structure
+    hypers, outcome = jax.tree.map(lambda x: x[0], (group.hypers, finished.outcome))
     state = watched.state_of(structure, hypers, outcome)
 
     steps = int(state.steps)
@@ -149,14 +154,19 @@ def _replay(run: xr.Dataset, alone: Study, stop: int) -> Snapshot:
     )
     agreed, compared = _agreement(run, hypers, traced, stop)
     note = f"It equals the stored curve at all {compared:,} points so far."
-    changed = storage.changed_plugins(run.attrs, planned.fingerprints, partly=True)
+    digests = json.loads(run.attrs.get("plugins", "[]"))
+    changed = " and ".join(
+        repr(name)
+        for name in fingerprints.changed(digests, planned.fingerprints)
+        if name in fingerprints.by_name(digests)  # format 1 lacks some
+    )
     if changed:
         note = f"The plug-in {changed} has changed, so this is not the stored run."
     elif agreed < compared:
         note = (
             f"The rerun differs from the stored curve from point {agreed + 1:,} of "
             f"{compared:,} on, so it is another run of the same settings. "
-            + _reason(run, provenance)
+            + _reason(then, json.loads(finished.origin))
         )
     matches, bound = agreed == compared and not changed, run["bound"].item()
     return Snapshot(steps, matches, note, trace, bound, structure, hypers, state)
@@ -179,10 +189,10 @@ def _agreement(
     return (count if same.all() else int(same.argmin())), count
 
 
-def _reason(run: xr.Dataset, now: dict[str, Any]) -> str:
+def _reason(then: dict[str, str], now: dict[str, str]) -> str:
     for key in ("device", "versions", "xla_flags"):
-        if run.attrs[key] != now[key]:
-            return f"It ran with {key} {run.attrs[key]}, and now with {now[key]}."
+        if then[key] != now[key]:
+            return f"It ran with {key} {then[key]}, and now with {now[key]}."
     if now["schedule"] != "cpu":
         return "The accelerator schedule rounds one run differently from a batch."
     return "Its device and versions are the same: check the study and its inputs."

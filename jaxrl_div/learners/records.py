@@ -75,7 +75,7 @@ def record(
     """
     ended = block.active & block.episode_over
     # The update that turns non-finite ends the run, and must not erase its record.
-    sound = jnp.isfinite(block.q_min) & jnp.isfinite(block.q_max)
+    sound = block.active & jnp.isfinite(block.q_min) & jnp.isfinite(block.q_max)
     totals = jnp.zeros((len(point), 0), block.q_min.dtype)
     if means:
         totals = jnp.stack([jnp.ones_like(block.q_min), *means], 1)

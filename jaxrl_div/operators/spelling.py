@@ -83,9 +83,15 @@ def extremes_and_means(x: Array, y: Array) -> tuple[Array, ...]:
 
 
 def below(n: Array | int, bits: Array) -> Array:
-    """⌊n · bits / 2³²⌋: uniform on 0 .. n − 1 to within 2⁻³², with no division."""
-    scale = jnp.broadcast_to(jnp.asarray(n, jnp.uint32), bits.shape)
-    return lax.mulhi(bits, scale).astype(jnp.int32)
+    """⌊n · bits / 2³²⌋: uniform on 0 .. n − 1 to within 2⁻³², with no division.
+
+    It multiplies by halves, since JAX 0.10 cannot shard `lax.mulhi`.
+    """
+    scale = jnp.asarray(n, jnp.uint32)
+    (a, b), (c, d) = ((x >> 16, x & 0xFFFF) for x in (bits, scale))
+    one = a * d + (b * d >> 16)
+    other = b * c + (one & 0xFFFF)
+    return (a * c + (one >> 16) + (other >> 16)).astype(jnp.int32)
 
 
 @custom_vmap

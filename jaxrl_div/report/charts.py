@@ -14,6 +14,7 @@ from jaxrl_div.report.panels import Panel
 from jaxrl_div.sweep.results import axes
 
 By = str | Sequence[str] | None
+MOST_SEEDS = 5000
 
 
 class Chart(NamedTuple):
@@ -55,8 +56,13 @@ def curves(
 ) -> Chart:
     measures.curve(results, y)
     return Chart(
-        panels.arrange(results, by), partial(drawing.curves, y=y, smooth=smooth)
+        panels.arrange(drawn(results), by), partial(drawing.curves, y=y, smooth=smooth)
     )
+
+
+def drawn(results: xr.Dataset) -> xr.Dataset:
+    """The seeds whose curves are drawn. More would only take memory."""
+    return results.isel(seed=slice(MOST_SEEDS)) if "seed" in results.dims else results
 
 
 def sensitivity(
@@ -78,11 +84,11 @@ def factors(results: xr.Dataset, y: str, by: str) -> Chart:
     """A panel for each axis but `by`: each seed's mean of `y` over the others."""
     names = [name for name in axes(results) if name != by]
     kept = results[["finished", y]].astype(float)
-    drawn = []
+    pooled_panels = []
     for name in names:
         pooled = kept.mean([other for other in names if other != name])
         [panel] = panels.arrange(pooled, by, within=[name])
-        drawn.append(panel._replace(title=name))
+        pooled_panels.append(panel._replace(title=name))
 
     def draw(ax: Axes, panel: Panel) -> drawing.Keys:
         keys = grids.sensitivity(ax, panel._replace(title=""), y, panel.title, "mean")
@@ -90,7 +96,7 @@ def factors(results: xr.Dataset, y: str, by: str) -> Chart:
             ax.set_ylim(grids.SHARES)
         return keys
 
-    return Chart(drawn, draw)
+    return Chart(pooled_panels, draw)
 
 
 def heatmap(

@@ -21,6 +21,7 @@ from jaxrl_div.report.published import (
     triad,
     two_tricks,
 )
+from jaxrl_div.sweep.results import axes
 
 PUBLICATIONS = {
     "two-tricks": two_tricks.PUBLICATION,
@@ -62,19 +63,30 @@ class Judged(NamedTuple):
 
 
 def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> Judged:
-    """Measure each claim. Verdicts are given only for the published settings."""
+    """Measure each claim. Verdicts are given only for the published settings.
+
+    Of unfinished results, only the seeds that have all their runs are used.
+    """
     source, claims, drawings = PUBLICATIONS[name]
     caveat = "The claims are not judged: these settings differ from the published ones."
+    caveat = "" if unchanged else caveat
+    complete = results["finished"].all(axes(results)).values
+    if not complete.all():
+        results = results.isel(seed=complete)
+        caveat = caveat or (
+            f"The claims rest on the {complete.sum():,} of {len(complete):,} seeds "
+            "that have all their runs."
+        )
     judged = [_judge(claim, results, unchanged) for claim in claims]
-    return Judged(
-        source, "" if unchanged else caveat, judged, [*drawings] if unchanged else []
-    )
+    return Judged(source, caveat, judged, [] if caveat else [*drawings])
 
 
 def _judge(claim: Claim, results: xr.Dataset, unchanged: bool) -> JudgedClaim:
     findings, missing = [], 0
     for check in claim.checks:
         try:
+            if not results.sizes["seed"]:
+                raise NotRun
             findings.append(check(results))
         except NotRun:
             missing += 1

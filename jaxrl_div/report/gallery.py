@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
+from jaxrl_div.analysis.cells import split
 from jaxrl_div.analysis.summaries import DIAGNOSED, RETURNS
 from jaxrl_div.report import charts, drawing, mazes
 from jaxrl_div.report.charts import Captioned
@@ -18,6 +19,8 @@ MAX_MAZES = 6
 
 
 def of(results: xr.Dataset) -> list[Captioned]:
+    if not results["finished"].any():
+        return []
     return list(KINDS[results.attrs["kind"]](results))
 
 
@@ -27,8 +30,11 @@ def curves(
     """Those of the curves that were measured."""
     for name in names:
         always = results.attrs["kind"] == "dqn" and name not in DIAGNOSED
-        if always or np.isfinite(results[f"curve_{name}"]).any():
+        cells = split(charts.drawn(results)[[f"curve_{name}"]], axes(results))
+        if always or any(np.isfinite(c[f"curve_{name}"]).any() for _, c in cells):
             caption = f"{MEASURES[name].label} {BANDS}"
+            if results.sizes["seed"] > charts.MOST_SEEDS:
+                caption += f" These are the first {charts.MOST_SEEDS:,} seeds."
             if name in RETURNS:
                 caption = f"The {caption} Smoothed over {drawing.SMOOTH:.0%} of a run."
             yield Captioned(f"curves_{name}", charts.curves(results, name, by), caption)

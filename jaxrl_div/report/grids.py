@@ -12,20 +12,19 @@ from jaxrl_div.analysis import statistics
 from jaxrl_div.report import measures, panels
 from jaxrl_div.report.drawing import Keys, frame_survivors
 from jaxrl_div.report.panels import Panel
+from jaxrl_div.sweep.results import axes as axes_of
 
 MAX_TICKS = 12
 SHARES = -0.04, 1.04  # the range of an axis of them
 NUDGE = 0.04  # of an axis of numbers, over which the series at one place are spread
 MOST_WRITTEN = 8, 12  # columns and rows of a heat map that has room for numbers
 
-# From values [places, seeds]: a middle, and the ends of its bar.
-ESTIMATES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "median": lambda values: np.quantile(
-        values, [0.5, 0.25, 0.75], 1, method="nearest"
-    ),
-    "iqm": lambda values: np.transpose([statistics.iqm(row) for row in values]),
-    "mean": lambda values: np.transpose([statistics.mean(row) for row in values]),
-    "rate": lambda values: np.transpose([statistics.share(row) for row in values]),
+# From the values of one place: a middle, and the ends of its bar.
+ESTIMATES: dict[str, Callable[[np.ndarray], Any]] = {
+    "median": lambda values: np.quantile(values, [0.5, 0.25, 0.75], method="nearest"),
+    "iqm": statistics.iqm,
+    "mean": statistics.mean,
+    "rate": statistics.share,
 }
 
 
@@ -41,8 +40,13 @@ def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
     is_sparse = len(places) <= MAX_TICKS // 2  # each place then has its own tick
     is_rate = panel.series[0].results[y].dtype == bool
     for index, series in enumerate(panel.series):
-        values = _over_seeds(series.results, y, x)[order]
-        middle, low, high = ESTIMATES["rate" if is_rate else estimate](values)
+        of_place = ESTIMATES["rate" if is_rate else estimate]
+        middle, low, high = np.transpose(
+            [
+                of_place(row.compressed()) if row.count() else [np.nan] * 3
+                for row in _over_seeds(series.results, y, x)[order]
+            ]
+        )
         # Side by side, so that one series' bars do not hide another's.
         aside = (index + 0.5) / len(panel.series) - 0.5
         if not is_number:
@@ -83,7 +87,7 @@ def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
 def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
     """The mean over seeds in each cell. Cells are evenly spaced."""
     [series] = panel.series
-    means = _over_seeds(series.results, z, y, x).mean(-1)
+    means = _means(series.results, z, y, x)
     signed = isinstance(norm, colors.SymLogNorm)
     ax.imshow(
         means, "RdBu_r" if signed else "viridis", norm, aspect="auto", origin="lower"
@@ -92,6 +96,8 @@ def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
         np.less_equal(means.T.shape, MOST_WRITTEN)
     ):
         for (row, column), share in np.ndenumerate(means):
+            if np.isnan(share):
+                continue
             ink = "black" if share > 0.6 else "white"
             ax.text(
                 column,
@@ -115,8 +121,7 @@ def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
 
 def shared_norm(results: xr.Dataset, z: str) -> colors.Normalize:
     """One scale for all panels. Growth is centred on zero."""
-    values = results[z].astype(float)
-    means = values.mean("seed").values if "seed" in values.dims else values.values
+    means = _means(results, z, *axes_of(results))
     means = means[np.isfinite(means)]
     if results[z].dtype == bool or not len(means):
         return colors.Normalize(0, 1)
@@ -131,6 +136,16 @@ def colour_bar(axes: list[Axes], label: str) -> None:
     axes[0].figure.colorbar(axes[0].images[0], ax=axes, label=label, aspect=30)
 
 
-def _over_seeds(results: xr.Dataset, name: str, *axes: str) -> np.ndarray:
-    values = results[name].transpose(*axes, ...).values.astype(float)
-    return values.reshape(*values.shape[: len(axes)], -1)
+def _over_seeds(results: xr.Dataset, name: str, *axes: str) -> np.ma.MaskedArray:
+    """With the seeds on a last axis, and missing runs masked."""
+    values, finished = (
+        results[each].transpose(*axes, ...).values for each in (name, "finished")
+    )
+    masked = np.ma.array(values, float, mask=finished == 0)
+    return masked.reshape(*values.shape[: len(axes)], -1)
+
+
+def _means(results: xr.Dataset, name: str, *axes: str) -> np.ndarray:
+    values = _over_seeds(results, name, *axes)
+    with np.errstate(invalid="ignore"):  # NaN where a cell has no run
+        return np.asarray(values.filled(0).sum(-1) / values.count(-1))

@@ -46,6 +46,10 @@ def of(results: xr.Dataset) -> MDP:
 def draw(ax: Axes, panel: Panel, show: str) -> Keys:
     """The first seed's errors, values or greedy policy."""
     [series] = panel.series
+    if not series.results["finished"].any():
+        panels.dress(ax, f"{panel.title}: missing", "", "")
+        ax.set_axis_off()
+        return {}
     mdp = of(series.results)
     values, truth, policy = (
         by_run(series.results, name)[0, : mdp.num_states]

@@ -1,7 +1,6 @@
 """The figures and the self-contained page of a results folder."""
 
 import base64
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import xarray as xr
 from matplotlib import style
 from matplotlib.figure import Figure
 
+from jaxrl_div.analysis import inventory
 from jaxrl_div.report import gallery, panels
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.claims import Judged
@@ -36,7 +36,7 @@ def write(
     )
     text = templates.get_template("page.html.jinja").render(
         about=results.attrs,
-        versions=json.loads(results.attrs["versions"]),
+        made_by=inventory.made_by(results),
         runs=int(results["finished"].sum()),
         seeds=results.sizes["seed"],
         updates=int(results["updates"].sum()),

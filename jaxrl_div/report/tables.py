@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from jaxrl_div.analysis import inventory
 from jaxrl_div.analysis.cells import by_run
 from jaxrl_div.analysis.statistics import FEWEST_SEEDS
 from jaxrl_div.analysis.summaries import summary
@@ -48,6 +49,7 @@ class Table(NamedTuple):
     rows: list[tuple[list[str], list[Entry]]]  # labels, then an entry for each heading
     notes: list[str]
     headings: tuple[str, ...]
+    missing: list[str]  # how many runs are, and then which
 
 
 def summarise(results: xr.Dataset) -> Table:
@@ -62,7 +64,8 @@ def summarise(results: xr.Dataset) -> Table:
         if heading not in OPTIONAL or any(entry.value != "n/a" for entry in entries)
     }
     rows = zip(labels, map(list, zip(*cells.values(), strict=True)), strict=True)
-    return Table(names, list(rows), notes(results), tuple(cells))
+    said = notes(results) + inventory.mixture(results)
+    return Table(names, list(rows), said, tuple(cells), inventory.missing(results))
 
 
 def number(value: float, digits: int = 1) -> str:
@@ -79,7 +82,7 @@ def figure(value: float) -> str:
 
 
 def _rate(name: str, row: Row) -> Entry:
-    if name not in row:
+    if name not in row or not row["runs"]:
         return ABSENT
     low, high = row[f"{name}_rate_low"], row[f"{name}_rate_high"]
     return Entry(f"{row[name]}/{row['runs']}", f"[{100 * low:.0f}–{high:.0%}]")
@@ -177,7 +180,8 @@ def _linear_notes(results: xr.Dataset) -> list[str]:
 def _special(results: xr.Dataset, *cases: tuple[np.ndarray, str]) -> list[str]:
     few = f"Under {FEWEST_SEEDS} seeds, a bootstrap interval is too narrow."
     notes = [note for case in cases for note in _counted(*case)]
-    return [few] * (results.sizes["seed"] < FEWEST_SEEDS) + notes
+    seeds = results["finished"].sum("seed").values
+    return [few] * bool((seeds[seeds > 0] < FEWEST_SEEDS).any()) + notes
 
 
 def _counted(runs: np.ndarray, text: str) -> list[str]:

@@ -37,6 +37,8 @@ def show(summary: tables.Table, claims: Judged | None) -> None:
             table.add_row(str(number), claim.text, claim.verdict)
         console.print(table)
         console.print(claims.caveat, end="\n" if claims.caveat else "")
+    if summary.missing:
+        console.print("\n  ".join(summary.missing), soft_wrap=True)
 
 
 def _table(*headings: str) -> Table:

@@ -16,6 +16,7 @@ from jaxrl_div.problems import plugin
 from jaxrl_div.problems.catalogue import is_registered
 from jaxrl_div.problems.plugin import Plugin
 from jaxrl_div.problems.sources import is_file_name
+from jaxrl_div.sweep import disk
 
 Contents = Mapping[tuple[str, str], Any]  # by setting and name
 
@@ -108,12 +109,12 @@ def save_copies(kind: type[Settings], contents: Contents, folder: Path) -> None:
         is_code = isinstance(held, Plugin)
         if is_code and held.code.text is None:
             continue
-        (partial := folder / "inputs" / ".partial.npz").parent.mkdir(exist_ok=True)
-        if is_code:
-            partial.write_bytes(held.code.text)
-        else:
-            kind.inputs[setting].write(held, partial)
-        partial.replace(folder / copy_of(held).partition(":")[0])
+        (path := folder / copy_of(held).partition(":")[0]).parent.mkdir(exist_ok=True)
+        with disk.replacing(path) as partial:
+            if is_code:
+                partial.write_bytes(held.code.text)
+            else:
+                kind.inputs[setting].write(held, partial)
 
 
 def _plugin(name: str, source: Any, folder: Path) -> Plugin | None:

@@ -48,13 +48,7 @@ def _keep_labels(study: Study, only: Sequence[str]) -> dict[str, Any]:
             raise unknown(f"{name} label", text, labels)
         kept[name].add(labels.index(label))
 
-    grid = dict(study.grid)
-    for name, positions in kept.items():
-        is_table = isinstance(grid[name], dict)
-        entries = grid[name].items() if is_table else grid[name]
-        chosen = [entry for i, entry in enumerate(entries) if i in positions]
-        grid[name] = dict(chosen) if is_table else chosen
-    return grid
+    return {**study.grid, **{name: study.entries(name, kept[name]) for name in kept}}
 
 
 def _fix(

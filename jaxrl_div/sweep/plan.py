@@ -1,181 +1,258 @@
-"""A study as groups that share a compilation, sized before anything is allocated."""
+"""The runs that a command has to do, in batches that fit the machine."""
 
 import heapq
+import json
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from pathlib import Path
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import loky
 import numpy as np
-import psutil
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError
 from jaxrl_div.learners import loop, schedules
 from jaxrl_div.learners.protocol import Learner
+from jaxrl_div.sweep import cluster, columns, groups, memory
+from jaxrl_div.sweep.checkpoints import PADDING, Checkpoint
+from jaxrl_div.sweep.groups import Group
+from jaxrl_div.sweep.journal import CHECKPOINT, Unfinished
+from jaxrl_div.sweep.placement import Placement
+from jaxrl_div.sweep.programs import PROGRAMS_KEPT, Program
 from jaxrl_div.sweep.study import Study
-from jaxrl_div.sweep.tasks import PROGRAMS_KEPT, Program, Task
-
-DEVICES = ("cpu", "gpu", "tpu")
-PROCESS_BYTES = 500 * 2**20  # a process with JAX loaded and a few programs compiled
+from jaxrl_div.sweep.tasks import Task
 
 
-class Group(NamedTuple):
+class Work(NamedTuple):
+    """What is left to do of a group."""
+
+    group: Group
     program: Program
-    cells: list[int]  # positions in the study
-    hypers: Any  # a leading entry for each of those
-    batch_bytes: int
-    outcome: dict[str, jax.ShapeDtypeStruct]  # of one run
+    width: int  # the most runs in a batch
+    run_bytes: int
+    runs: np.ndarray  # positions in the study, to start from their beginning
+    resumed: list[Unfinished]
+
+    @property
+    def num_tasks(self) -> int:
+        return len(self.resumed) + math.ceil(len(self.runs) / self.width)
+
+    @property
+    def batch_bytes(self) -> int:
+        widest = max([len(self.runs), *(len(each.runs) for each in self.resumed)])
+        lanes = min(widest, self.width) if self.program.devices else self.width
+        return lanes * self.run_bytes
 
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
-    device: jax.Device
-    workers: int  # 0 for the accelerator schedule, which runs in this process
-    groups: list[Group]
-    outcome: dict[str, jax.ShapeDtypeStruct]  # of one run, with room for any group's
+    placement: Placement
+    learner: Learner
+    devices: tuple[jax.Device, ...]
+    side_by_side: bool  # the accelerator schedule, which runs in this process
+    groups: list[Group]  # all of the study's, so that no shape depends on what is left
+    layout: columns.Layout  # of one run's outcome, with room for any group's
+    work: list[Work]
 
-    @property
-    def result_bytes(self) -> int:
-        return self.study.num_runs * _bytes(self.outcome)
-
-    @property
+    @cached_property
     def fingerprints(self) -> list[str]:
-        """Of the plug-ins: see `Learner`."""
-        programs = [group.program for group in self.groups]
-        of = programs[0].learner.fingerprints
-        return sorted(
-            {line for p in programs for line in (of(p.structure) if of else ())}
-        )
+        with loop.numerics(self.learner):
+            return groups.fingerprints(self.learner, self.groups)
+
+    @property
+    def num_runs(self) -> int:
+        resumed = (each.runs for work in self.work for each in work.resumed)
+        fresh = sum(len(work.runs) for work in self.work)
+        return fresh + sum(int((runs != PADDING).sum()) for runs in resumed)
 
     @property
     def num_tasks(self) -> int:
-        return _batches(self.study, self.groups)
+        return sum(work.num_tasks for work in self.work)
+
+    @cached_property
+    def workers(self) -> int:
+        """On this machine. There is one, even if the limit leaves no room for JAX."""
+        if self.side_by_side or self.placement.client or not self.work:
+            return 0
+        room = memory.for_workers(self.placement.memory) - self._results_in_memory
+        fitting = room // (memory.WORKER_BYTES + self._batch_bytes)
+        return max(min(loky.cpu_count(), self.num_tasks, fitting), 1)
 
     @property
     def memory_bytes(self) -> int:
-        """An estimate of the peak, over all processes and the device."""
-        batch = max(group.batch_bytes for group in self.groups)
-        training = self.workers * (PROCESS_BYTES + batch) or batch
-        return PROCESS_BYTES + training + self.result_bytes
+        """An estimate of the peak, over this machine's processes and devices."""
+        trainers = 1 if self.side_by_side else self.workers
+        each = self._batch_bytes + memory.WORKER_BYTES // (1 + self.side_by_side)
+        return memory.PARENT_BYTES + trainers * each + self._results_in_memory
 
-    def tasks(self) -> Iterator[Task]:
+    @property
+    def is_large(self) -> bool:
+        return columns.is_large(self.layout, self.study.num_runs)
+
+    @property
+    def disk_bytes(self) -> int:
+        """An estimate of the peak, without checkpoints."""
+        pieces = self.num_runs * columns.row_bytes(self.layout)
+        if self.is_large and self.placement.shard != (1, 1):
+            return pieces
+        return pieces + columns.bytes_on_disk(self.layout, self.study.num_runs)
+
+    def tasks(self, checkpoints: Path | None = None) -> Iterator[Task]:
         """Every run once. Groups take turns, so that time left is judged fairly."""
-        for first in range(0, len(self.groups), PROGRAMS_KEPT):
-            queues = map(self._tasks_of, self.groups[first : first + PROGRAMS_KEPT])
+        for first in range(0, len(self.work), PROGRAMS_KEPT):
+            some = self.work[first : first + PROGRAMS_KEPT]
+            queues = (self._tasks_of(work, checkpoints) for work in some)
             for _, task in heapq.merge(*queues, key=lambda entry: entry[0]):
                 yield task
 
-    def _tasks_of(self, group: Group) -> Iterator[tuple[float, Task]]:
+    @property
+    def _batch_bytes(self) -> int:
+        return max((work.batch_bytes for work in self.work), default=0)
+
+    @property
+    def _results_in_memory(self) -> int:
+        return columns.bytes_in_memory(self.layout, self.study.num_runs)
+
+    def _tasks_of(self, work: Work, home: Path | None) -> Iterator[tuple[float, Task]]:
         """The group's batches, each after the share of the group that precedes it."""
         seeds = np.array(self.study.seed_list, np.uint32)
-        cells, width = np.array(group.cells), group.program.width
-        count = len(cells) * len(seeds)
+        cells = np.array(work.group.cells)
+
+        def task(runs: np.ndarray, path: Path | None, filed: np.ndarray) -> Task:
+            devices = work.program.devices[: len(runs)]
+            lanes = _padded(len(runs), len(devices) or work.width)
+            runs, filed = (_pad(each, lanes) for each in (runs, filed))
+            # A padding lane repeats some run, so that its numbers are ordinary.
+            cell, seed = np.divmod(np.where(runs < 0, runs.max(), runs), len(seeds))
+            take = partial(np.take, indices=np.searchsorted(cells, cell), axis=0)
+            return Task(
+                work.program._replace(devices=devices),
+                jax.tree.map(take, work.group.hypers),
+                seeds[seed],
+                runs,
+                Checkpoint(path, filed) if path else None,
+            )
+
+        for each in work.resumed:
+            yield 0, task(each.runs, *each.checkpoint)
         # A batch holds seeds of one cell, which last about as long. Cells take turns,
         # from the last: axes tend to rise in cost, and a long batch should start early.
-        firsts = np.arange(0, count, width)[::-1]
-        firsts = firsts[np.argsort(firsts % len(seeds), kind="stable")]
+        firsts = np.arange(0, len(work.runs), work.width)[::-1]
+        firsts = firsts[np.argsort(work.runs[firsts] % len(seeds), kind="stable")]
+        attempt = uuid.uuid4().hex[:8]
         for position, first in enumerate(firsts.tolist()):
-            # A short batch repeats its last run, so that every batch has one shape.
-            lanes = np.minimum(np.arange(first, first + width), count - 1)
-            cell, seed = np.divmod(lanes, len(seeds))
-            runs = (cells[cell] * len(seeds) + seed)[: count - first]
-            hypers = jax.tree.map(partial(np.take, indices=cell, axis=0), group.hypers)
-            task = Task(group.program, hypers, seeds[seed], runs.tolist())
-            yield position / len(firsts), task
+            runs = work.runs[first : first + work.width]
+            path = home and home / CHECKPOINT.replace("*", f"{runs[0]}-{attempt}")
+            if (count := min(len(work.program.devices), len(runs))) > 1:
+                # Dealt like cards, so that each device has its part of every cell.
+                runs = (
+                    _pad(runs, _padded(len(runs), count)).reshape(-1, count).T.ravel()
+                )
+            yield position / len(firsts), task(runs, path, runs)
 
 
 def make(
     study: Study,
+    placement: Placement,
     *,
-    device: str | None,
-    schedule: str | None,
+    stored: np.ndarray | None = None,
+    unfinished: Sequence[Unfinished] = (),
     learner: Learner | None = None,
 ) -> Plan:
     """Group the runs and fit them to the machine, or refuse. Nothing is compiled.
 
-    `learner` stands in for the study's own.
+    Args:
+        stored: Whether each run is there already.
+        unfinished: Checkpoints to go on from, the most advanced first.
+        learner: Stands in for the study's own.
     """
-    found = _find(device)
-    side_by_side = schedules.side_by_side(schedule, found.platform)
-    if not side_by_side and found.platform != "cpu":
-        if device is not None:
-            raise StudyError(f"the cpu schedule cannot run on the {device} device.")
-        found = _find("cpu")
-
+    devices, side_by_side = _devices(placement)
     learner = learner or study.settings_type.learner()
-    members = defaultdict(list)
+    wanted = placement.share(study.num_runs) & (True if stored is None else ~stored)
+    free, limit = _free_bytes(placement, devices, side_by_side), placement.memory
+    seeds, layouts, work = len(study.seed_list), [], []
     with loop.numerics(learner):
-        for position, settings in enumerate(study.cells):
-            members[learner.group_key(settings)].append(position)
-        free = _free_bytes(found)
-        groups = [
-            _group(study, learner, cells, free, side_by_side)
-            for cells in members.values()
-        ]
+        found = list(groups.of(learner, study.cells))
+        for group in found:
+            tuning = learner.tuning(group.structure)
+            block = tuning.accelerator_block if side_by_side else tuning.cpu_block
+            run_bytes, layout = groups.size(learner, group, block)
+            layouts.append(layout)
+            runs = np.add.outer(seeds * np.array(group.cells), np.arange(seeds)).ravel()
+            if not wanted[runs].any():
+                continue
 
-    workers = 0
-    if not side_by_side:
-        each = PROCESS_BYTES + max(group.batch_bytes for group in groups)
-        workers = max(min(loky.cpu_count(), _batches(study, groups), free // each), 1)
-    names = dict.fromkeys(name for group in groups for name in group.outcome)
-    outcome = {
-        name: _widest(*(g.outcome[name] for g in groups if name in g.outcome))
-        for name in names
-    }
-    plan = Plan(study, found, workers, groups, outcome)
-    host_free = psutil.virtual_memory().available
-    _check_fits("the results need", plan.result_bytes, host_free, "Split the study.")
-    return plan
+            width = 1 if side_by_side else tuning.cpu_width
+            subject = (
+                "one run needs" if width == 1 else f"a batch of {width} runs needs"
+            )
+            advice = study.settings_type.to_save_memory
+            memory.check(subject, width * run_bytes, free, limit, advice)
+            if side_by_side:
+                width = _wave(run_bytes, min(free, limit or free), len(devices))
+            program = Program(learner, group.structure, block, devices * side_by_side)
+            resumed = (
+                []
+                if placement.client
+                else _usable(unfinished, program, width, runs, wanted)
+            )
+            work.append(
+                Work(group, program, width, run_bytes, runs[wanted[runs]], resumed)
+            )
 
-
-def _group(
-    study: Study, learner: Learner, cells: list[int], free: int, side_by_side: bool
-) -> Group:
-    structure, hypers = learner.configure([study.cells[cell] for cell in cells])
-    tuning = learner.tuning(structure)
-    block = tuning.accelerator_block if side_by_side else tuning.cpu_block
-
-    def sizes(hypers: Any) -> tuple[Any, ...]:
-        carry = loop.begin(learner, structure, hypers, jnp.uint32(0))
-        drawn = learner.draw(structure, hypers, carry.state, jnp.int32(0))
-        return carry, drawn, loop.finish(learner, structure, hypers, carry)
-
-    carry, drawn, outcome = jax.eval_shape(sizes, jax.tree.map(lambda x: x[0], hypers))
-    # Hashing a block's random numbers takes a few arrays of their size.
-    run_bytes = _bytes(carry) + 4 * block * _bytes(drawn) + tuning.scratch_bytes
-    _check_fits("one run needs", run_bytes, free, study.settings_type.to_save_memory)
-
-    width = tuning.cpu_width
-    if side_by_side:
-        # Equal waves, each in half of what is free: XLA needs room of its own.
-        runs = len(cells) * len(study.seed_list)
-        waves = math.ceil(runs / max(free // 2 // run_bytes, 1))
-        width = math.ceil(runs / waves)
-    program = Program(learner, structure, width, block, in_worker=not side_by_side)
-    return Group(program, cells, hypers, width * run_bytes, outcome)
+    layout = columns.widest(layouts)
+    held = columns.bytes_in_memory(layout, study.num_runs)
+    memory.check("the results need", held, memory.free(), None, "Split the study.")
+    return Plan(study, placement, learner, devices, side_by_side, found, layout, work)
 
 
-def _batches(study: Study, groups: list[Group]) -> int:
-    seeds = len(study.seed_list)
-    return sum(math.ceil(len(g.cells) * seeds / g.program.width) for g in groups)
+def _usable(
+    unfinished: Sequence[Unfinished],
+    program: Program,
+    width: int,
+    members: np.ndarray,
+    wanted: np.ndarray,
+) -> list[Unfinished]:
+    """The checkpoints that suit this group. Their runs are struck from `wanted`."""
+    usable = []
+    for each in unfinished:
+        runs = each.runs[each.runs != PADDING]
+        # Free memory varies a little, and a wave leaves more than that unused.
+        fits = len(each.runs) <= (1.25 * width if program.devices else width)
+        suits = json.loads(each.saved.origin)["schedule"] == program.schedule
+        if fits and suits and wanted[runs].any() and np.isin(runs, members).all():
+            wanted[runs] = False
+            usable.append(each)
+    return usable
 
 
-def _widest(*likes: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
-    sizes = zip(*(like.shape for like in likes), strict=True)
-    return jax.ShapeDtypeStruct(tuple(map(max, sizes)), likes[0].dtype)
+def _wave(run_bytes: int, room: int, devices: int) -> int:
+    """Half of each device is left for XLA's own arrays, and for a narrower copy.
+
+    A checkpoint passes through the host, so the wave must fit there too.
+    """
+    on_host = memory.free() // 2 // run_bytes // devices
+    return devices * max(min(room // 2 // run_bytes, on_host), 1)
 
 
-def _find(device: str | None) -> jax.Device:
-    if device is not None and device not in DEVICES:
-        raise unknown("device", device, DEVICES)
+def _padded(count: int, multiple: int) -> int:
+    return math.ceil(count / multiple) * multiple
+
+
+def _pad(runs: np.ndarray, lanes: int) -> np.ndarray:
+    return np.append(runs, [PADDING] * (lanes - len(runs))).astype(int)
+
+
+def _devices(placement: Placement) -> tuple[tuple[jax.Device, ...], bool]:
+    """All local ones of a kind, and whether a group is one `vmap` over them."""
+    device = placement.device
     try:
-        return jax.local_devices(backend=device)[0]
+        found = jax.local_devices(backend=device)
     except RuntimeError:
         if device in (None, "cpu"):
             raise
@@ -184,22 +261,23 @@ def _find(device: str | None) -> jax.Device:
             f"JAX finds no {device} device. It needs the hardware, and the package "
             f"installed with its `{extra}` extra."
         ) from None
+    side_by_side = schedules.side_by_side(placement.schedule, found[0].platform)
+    if not side_by_side and found[0].platform != "cpu":
+        if device is not None:
+            raise StudyError(f"the cpu schedule cannot run on the {device} device.")
+        found = jax.local_devices(backend="cpu")
+    return tuple(found), side_by_side
 
 
-def _free_bytes(device: jax.Device) -> int:
-    stats = device.memory_stats()
-    if device.platform == "cpu" or not stats or "bytes_limit" not in stats:
-        return psutil.virtual_memory().available
-    return stats["bytes_limit"] - stats["bytes_in_use"]
-
-
-def _check_fits(subject: str, needed: int, free: int, advice: str) -> None:
-    if needed > free:
-        raise StudyError(
-            f"{subject} {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
-            f"free. {advice}"
-        )
-
-
-def _bytes(shapes: Any) -> int:
-    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))
+def _free_bytes(
+    placement: Placement, devices: tuple[jax.Device, ...], side_by_side: bool
+) -> int:
+    """For the runs of one worker, or of one device."""
+    if placement.client:
+        return cluster.for_one_run(placement.client)
+    if not side_by_side:
+        return memory.for_one_run()
+    stats = [device.memory_stats() or {} for device in devices]
+    if devices[0].platform == "cpu" or not all("bytes_limit" in s for s in stats):
+        return memory.free() // len(devices)
+    return min(s["bytes_limit"] - s["bytes_in_use"] for s in stats)

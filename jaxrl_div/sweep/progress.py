@@ -4,24 +4,17 @@ import sys
 import time
 from collections import deque
 from datetime import timedelta
-from typing import NamedTuple, Self
+from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from jaxrl_div.sweep.events import Tick
+
 LOG_SECONDS = 10  # between the lines of a log file
 DRAW_SECONDS = 0.25
 RATE_SECONDS = 5  # over which updates per second are averaged
-
-
-class Tick(NamedTuple):
-    """How far one task has come. Each number is a sum over its runs."""
-
-    task: int
-    done: int
-    fraction: float
-    updates: int
 
 
 class Progress:
@@ -64,18 +57,19 @@ class Progress:
         elif self._show and self._notebook:
             print(file=sys.stderr)
 
-    def finish(self, task: int, runs: int, updates: int) -> None:
-        self._going.pop(task, None)
-        self._finished = _sum([self._finished, Tick(task, runs, runs, updates)])
-        self.tick(None)
+    def finish(self, last: Tick) -> None:
+        self._going.pop(last.task, None)
+        self._finished = _sum([self._finished, last])
 
     def tick(self, tick: Tick | None) -> None:
         """Take in a tick, if there is one, and redraw if it is time."""
         if tick is not None:
             self._going[tick.task] = tick
         now = time.monotonic()
+        if self._recent and now - self._recent[-1][0] < DRAW_SECONDS:
+            return
         _, done, fraction, updates = self._total()
-        if not fraction or (self._recent and now - self._recent[-1][0] < DRAW_SECONDS):
+        if not fraction:
             return
         self._first = self._first or (now, fraction)
         self._recent.append((now, updates))

@@ -1,6 +1,6 @@
 """Results as labelled arrays: a dimension for each axis, `seed`, then the learner's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from jaxrl_div.sweep import files
+from jaxrl_div.sweep.columns import Layout, Like
 from jaxrl_div.sweep.study import Study
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def assemble(
@@ -30,7 +31,7 @@ def assemble(
 
     variables = {
         name: (
-            [*coords, *dims.get(name, ["time"] * (values.ndim - 1))],
+            [*coords, *_dims(study, name, values.ndim - 1)],
             _widened(values).reshape(*study.shape, *values.shape[1:]),
         )
         for name, values in columns.items()
@@ -47,6 +48,19 @@ def assemble(
     return xr.Dataset(variables, coords, attrs)
 
 
+def aligned(study: Study, layout: Layout) -> dict[str, Like]:
+    """With one length for each dimension, which may be another result's."""
+    dims = {name: _dims(study, name, len(like.shape)) for name, like in layout.items()}
+    sizes: dict[str, int] = {}
+    for name, like in layout.items():
+        for dim, size in zip(dims[name], like.shape, strict=True):
+            sizes[dim] = max(sizes.get(dim, 0), size)
+    return {
+        name: like._replace(shape=tuple(sizes[dim] for dim in dims[name]))
+        for name, like in layout.items()
+    }
+
+
 def axes(results: xr.Dataset) -> list[str]:
     """The names of the study's axes that `results` still spans."""
     return [str(dim) for dim in results["finished"].dims if dim != "seed"]
@@ -58,8 +72,20 @@ def scalars(results: xr.Dataset) -> xr.Dataset:
 
 
 def runs_table(results: xr.Dataset) -> pd.DataFrame:
-    """A row for each run: its labels, its seed, and each result that is one value."""
-    return scalars(results).to_dataframe([*axes(results), "seed"]).reset_index()
+    """A row for each finished run: its labels, its seed, and its single values."""
+    table = scalars(results).to_dataframe([*axes(results), "seed"])
+    return table[table["finished"]].reset_index()
+
+
+def origin_of(results: xr.Dataset) -> np.ndarray:
+    """Each run's place in `origins.listed`, or −1 if it is missing."""
+    if "origins" in results.attrs:
+        return results["origin"].values
+    return results["finished"].values - 1  # format 1 has only one
+
+
+def _dims(study: Study, name: str, rank: int) -> Sequence[str]:
+    return study.settings_type.result_dims.get(name, ["time"] * rank)
 
 
 def _widened(values: np.ndarray) -> np.ndarray:

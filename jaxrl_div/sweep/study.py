@@ -1,7 +1,7 @@
 """A study: settings × seeds, checked as soon as it is made."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import product
@@ -130,6 +130,17 @@ class Study:
     def has_settings_of(self, other: "Study") -> bool:
         """Whether each cell of `other` is here too, with the same settings."""
         return other.by_labels().items() <= self.by_labels().items()
+
+    def covers(self, other: "Study") -> bool:
+        """Whether each run of `other` is here too."""
+        has_seeds = set(other.seed_list) <= set(self.seed_list)
+        return has_seeds and self.has_settings_of(other)
+
+    def entries(self, axis: str, kept: Iterable[int]) -> Any:
+        """What `grid` would hold for an axis with only the labels at these places."""
+        given = self.grid[axis]
+        entries = list(given.items() if isinstance(given, dict) else given)
+        return type(given)(entries[place] for place in sorted(kept))
 
     def _check_size(self) -> None:
         for count, limit, what in (

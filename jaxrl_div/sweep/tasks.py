@@ -1,112 +1,82 @@
 """A task is one batch of runs. Executing it is the same on every schedule."""
 
 import time
-from collections.abc import Callable
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxrl_div.learners import loop
-from jaxrl_div.learners.protocol import Learner
-from jaxrl_div.sweep import xla
-from jaxrl_div.sweep.progress import Tick
+from jaxrl_div.sweep import checkpoints, disk
+from jaxrl_div.sweep.batch import Batch
+from jaxrl_div.sweep.checkpoints import Checkpoint
+from jaxrl_div.sweep.events import Ended, Event, Notice
+from jaxrl_div.sweep.pacing import Pacer
+from jaxrl_div.sweep.programs import Program
 
-PROGRAMS_KEPT = 8
 TICK_SECONDS = 0.2
-
-
-class Program(NamedTuple):
-    """Everything that decides what is compiled."""
-
-    learner: Learner
-    structure: Any
-    width: int  # runs in a batch
-    block: int  # steps in a call
-    in_worker: bool
+CHECKPOINT_SECONDS = 2, 300  # the first interval, and the longest that it grows to
+COLLECT_SECONDS = 1, 30
+DISK_SPEED = 200e6  # bytes a second, until a checkpoint has been timed
 
 
 class Task(NamedTuple):
     program: Program
-    hypers: Any  # leaves [width, ...]
-    seeds: np.ndarray  # [width]
-    runs: list[int]  # positions in the study; the lanes beyond them are padding
+    hypers: Any  # leaves [lanes, ...]
+    seeds: np.ndarray  # [lanes]
+    runs: np.ndarray  # [lanes], positions in the study, or PADDING
+    checkpoint: Checkpoint | None = None  # to go on from if it exists, and to write
 
 
-class Finished(NamedTuple):
-    runs: list[int]
-    outcome: dict[str, np.ndarray]  # a leading entry for each run
-    updates: int
-    compile_seconds: float
-    training_seconds: float
-
-
-def execute(task: Task, tick: Callable[[Tick], None]) -> Finished:
-    """Train a batch to its end, block by block, and report progress on the way."""
-    program, real = task.program, len(task.runs)
-    inputs = task.hypers, task.seeds
-    if program.width == 1:  # unbatched, so that `lax.cond` really branches
-        inputs = jax.tree.map(lambda leaf: leaf[0], inputs)
-
-    def per_run(value: jax.Array) -> np.ndarray:
-        return (
-            np.asarray(value)[None] if program.width == 1 else np.asarray(value)[:real]
-        )
-
+def execute(task: Task, stopping: Callable[[], bool]) -> Iterator[Event]:
+    """Train a batch block by block, to its end or until it is told to stop."""
+    program, checkpoint = task.program, task.checkpoint
     with loop.numerics(program.learner):
-        hypers, seeds = jax.device_put(inputs)
-        began = time.perf_counter()
-        leaves, tree = jax.tree.flatten((hypers, seeds))
-        shapes = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves)
-        begin, advance, finish = _compile(program, tree, shapes, seeds.device)
-        ready = ticked = time.perf_counter()
+        batch = Batch(program, task.hypers, task.seeds, task.runs)
+        if checkpoint and checkpoint.path.exists():
+            yield from _restore(batch, checkpoint)
+        if checkpoint and program.devices and not batch.start:
+            # Its width decides its rounding, so a second attempt must have these lanes.
+            yield from _save(batch, checkpoint)
+        batch.begin()
 
-        carry, start = begin(hypers, seeds), 0
-        while True:
-            carry, status = advance(hypers, carry, np.int32(start))
-            start += program.block
-            if per_run(status.done).all():
-                break
-            if time.perf_counter() - ticked > TICK_SECONDS:
-                done, fraction, updates = (per_run(x).sum().item() for x in status)
-                tick(Tick(task.runs[0], done, fraction, updates))
-                ticked = time.perf_counter()
-        outcome = jax.tree.map(per_run, finish(hypers, carry))
-
-    updates = per_run(status.updates).sum().item()
-    seconds = ready - began, time.perf_counter() - ready
-    return Finished(task.runs, outcome, updates, *seconds)
-
-
-@lru_cache(PROGRAMS_KEPT)
-def _compile(
-    program: Program, tree: Any, shapes: tuple[Any, ...], device: jax.Device
-) -> list[Any]:
-    """Compiled ahead, to time it apart. `device` is the default one, and only a key."""
-    hypers, seeds = jax.tree.unflatten(tree, shapes)
-    learner, structure, width, block, in_worker = program
-    functions = loop.batch(learner, structure, block, vectorise=width > 1)
-    options = {}
-    if in_worker:
-        wanted = xla.compiler_options(learner.tuning(structure).fuse_loop)
-        options = {
-            name: value for name, value in wanted.items() if _accepts(name, value)
-        }
-    begin = jax.jit(functions.begin).lower(hypers, seeds)
-    carry = begin.out_info
-    advance = jax.jit(functions.advance, donate_argnums=1).lower(
-        hypers, carry, np.int32(0)
-    )
-    finish = jax.jit(functions.finish).lower(hypers, carry)
-    return [begin.compile(), advance.compile(options), finish.compile()]
+        saving = Pacer(*CHECKPOINT_SECONDS, cost=batch.nbytes / DISK_SPEED)
+        collecting, ticked = Pacer(*COLLECT_SECONDS), time.monotonic()
+        while batch.advance():
+            if batch.is_sparse:
+                yield from batch.collect()
+                batch.compact()
+            if time.monotonic() - ticked < TICK_SECONDS:
+                continue
+            yield batch.tick()
+            stop = stopping()
+            if program.devices and (stop or collecting.due):
+                with collecting.timed():
+                    yield from batch.collect()
+            if checkpoint and (stop or saving.due):
+                with saving.timed():
+                    yield from _save(batch, checkpoint)
+            if stop:
+                yield Ended(batch.tick(), None)
+                return
+            ticked = time.monotonic()
+        yield from batch.collect()
+    spent = checkpoint.path if checkpoint and checkpoint.path.exists() else None
+    yield Ended(batch.tick(), spent)
 
 
-@cache
-def _accepts(name: str, value: Any) -> bool:
-    """Options come and go between versions of XLA. A lost one costs only speed."""
+def _restore(batch: Batch, checkpoint: Checkpoint) -> Iterator[Notice]:
     try:
-        jax.jit(lambda: 0).lower().compile({name: value})
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True
+        return batch.restore(checkpoint.path)
+    except disk.Damaged:
+        fault = "is damaged"
+    except checkpoints.Unfit:
+        fault = "was made with other versions, or for arrays of other sizes"
+    yield Notice(f"the checkpoint {checkpoint.path} {fault}. Its runs start again.")
+
+
+def _save(batch: Batch, checkpoint: Checkpoint) -> Iterator[Notice]:
+    try:
+        batch.save(checkpoint)
+    except OSError as error:
+        yield Notice(f"{error} Training goes on without that checkpoint.")

@@ -6,27 +6,28 @@ A worker imports this module to set those flags, so it must not import JAX.
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
-from itertools import islice
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import loky
 
-from jaxrl_div.sweep import process, xla
-from jaxrl_div.sweep.progress import Tick
+from jaxrl_div.sweep import cache as compilation_cache
+from jaxrl_div.sweep import memory, process, xla
+from jaxrl_div.sweep.events import Event, Notice, Tick
+from jaxrl_div.sweep.parcels import PARCEL_SECONDS
 
 if TYPE_CHECKING:
     from jaxrl_div.learners.settings import Settings
     from jaxrl_div.sweep.study import Study
-    from jaxrl_div.sweep.tasks import Finished, Task
+    from jaxrl_div.sweep.tasks import Task
 
 IDLE_SECONDS = 300  # a notebook's next study finds workers ready, and programs compiled
-PARCEL_SECONDS = 0.5
 ENVIRONMENT = {
     "XLA_FLAGS": xla.FLAGS,
     "JAX_PLATFORMS": "cpu",
@@ -40,98 +41,118 @@ ENVIRONMENT = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e9",
 }
 
-_ticks: Connection  # in a worker, the way to the parent
+
+class Lines(NamedTuple):
+    """One side's ends of the pipes that all workers share."""
+
+    news: Connection  # far smaller than a pipe's atomic write, so it needs no lock
+    stop: Connection  # workers only look whether something is waiting there
+    life: Connection  # nothing is ever sent: it closes when the parent dies
 
 
-def warm_up(study: "Study") -> None:
+_lines: Lines  # in a worker
+
+
+class Workers:
+    """A `parcels.Pool` on this machine. They are killed unless their work ends well."""
+
+    def __init__(self, count: int, *, fresh: bool = False) -> None:
+        self._count, self._stopped = count, False
+        self._ours, theirs = _pipes(threading.get_ident())
+        self._executor = loky.get_reusable_executor(
+            count,
+            timeout=IDLE_SECONDS,
+            reuse=not fresh and "auto",
+            initializer=_start,
+            initargs=(theirs,),
+            env=ENVIRONMENT,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *details: object) -> None:
+        if error or self._stopped:
+            self._executor.shutdown(kill_workers=True)
+            _, theirs = _pipes(threading.get_ident())
+            for line in (self._ours.news, theirs.stop):
+                while line.poll():
+                    line.recv()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        return self._executor.submit(function, *arguments)
+
+    def submit(self, parcel: list["Task"]) -> Future[list[Event]]:
+        return self.call(execute, parcel)
+
+    def slots(self) -> int:
+        return self._count
+
+    def heard(self) -> Iterator[Event]:
+        while self._ours.news.poll():
+            yield self._ours.news.recv()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._ours.stop.send(None)
+
+
+def warm_up(study: "Study", limit: int | None) -> None:
     """Have the first workers load their libraries while this process plans a study.
 
     How many it can use is not known yet, so only two are started. Plug-ins get new
     workers, since old ones may hold modules that have been edited since.
     """
     if study.has_plugins or not _pipes.cache_info().currsize:
-        count = min(study.num_runs, loky.cpu_count(), 2)
-        pool = _pool(count, reuse=False)
+        fitting = memory.for_workers(limit) // memory.WORKER_BYTES - 1
+        count = max(min(study.num_runs, loky.cpu_count(), fitting, 2), 1)
+        pool = Workers(count, fresh=True)
         for _ in range(count):
-            pool.submit(_load, study.settings_type)
+            pool.call(_load, study.settings_type)
 
 
-def run(
-    tasks: Iterator["Task"], total: int, count: int, tick: Callable[[Tick | None], None]
-) -> Iterator["Finished"]:
-    """Execute `total` tasks on `count` workers. Stopping early kills them."""
-    (ticks, _), _ = _pipes(threading.get_ident())
-    while ticks.poll():  # left by an interrupted study
-        ticks.recv()
-    pool = _pool(count)
-    pending: set[Future[list[Finished]]] = set()
-    longest = 0.0  # of the tasks so far, in seconds
-    try:
-        while True:
-            while total and len(pending) < 3 * count:
-                # Short tasks travel together, but never so many that a worker idles.
-                fitting = int(PARCEL_SECONDS / longest) if longest else 1
-                size = max(min(fitting, total // (6 * count)), 1)
-                pending.add(pool.submit(_execute, list(islice(tasks, size))))
-                total -= size
-            if not pending:
-                return
-            done, pending = wait(pending, timeout=0.25, return_when=FIRST_COMPLETED)
-            while ticks.poll():  # a task's ticks are all sent before it is done
-                tick(ticks.recv())
-            tick(None)
-            for future in done:
-                for finished in future.result():
-                    longest = max(longest, finished.training_seconds)
-                    yield finished
-    except BaseException:
-        pool.shutdown(kill_workers=True)
-        raise
+def execute(parcel: list["Task"]) -> list[Event]:
+    """In a worker. If tasks are slower than was thought, the rest go back undone."""
+    from jaxrl_div.sweep import tasks
 
-
-def _pool(count: int, reuse: bool | str = "auto") -> loky.ProcessPoolExecutor:
-    (_, to_parent), (lifeline, _) = _pipes(threading.get_ident())
-    return loky.get_reusable_executor(
-        count,
-        timeout=IDLE_SECONDS,
-        reuse=reuse,
-        initializer=_start,
-        initargs=(to_parent, lifeline),
-        env=ENVIRONMENT,
-    )
+    events: list[Event] = []
+    deadline = time.monotonic() + 4 * PARCEL_SECONDS
+    with compilation_cache.healing():
+        for task in parcel:
+            if _lines.stop.poll() or time.monotonic() > deadline:
+                break
+            for event in tasks.execute(task, _lines.stop.poll):
+                is_news = isinstance(event, Tick | Notice)
+                (_lines.news.send if is_news else events.append)(event)
+    return events
 
 
 @cache
-def _pipes(thread: int) -> tuple[tuple[Connection, Connection], ...]:
-    """For ticks, and as a lifeline. loky keeps a pool for each thread, so we do too.
-
-    Ticks are far smaller than a pipe's atomic write, so workers share it unlocked.
-    """
-    return Pipe(duplex=False), Pipe(duplex=False)
+def _pipes(thread: int) -> tuple[Lines, Lines]:
+    """The parent's ends and the workers'. loky keeps a pool for each thread."""
+    news, stop, life = (Pipe(duplex=False) for _ in Lines._fields)
+    return Lines(news[0], stop[1], life[1]), Lines(news[1], stop[0], life[0])
 
 
-def _start(ticks: Connection, lifeline: Connection) -> None:
-    global _ticks
-    _ticks = ticks
+def _start(lines: Lines) -> None:
+    global _lines
+    _lines = lines
     process.collect_rarely()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
+    for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides what they do
+        signal.signal(number, signal.SIG_IGN)
     for name in list(os.environ):
         if name.startswith("JAX_") and name not in ENVIRONMENT:
             del os.environ[name]
-    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+    compilation_cache.turn_on()
+    threading.Thread(target=_die_with_parent, daemon=True).start()
 
 
-def _die_with_parent(lifeline: Connection) -> None:
+def _die_with_parent() -> None:
     with suppress(EOFError):
-        lifeline.recv()  # nothing is ever sent: this ends when the parent's end closes
+        _lines.life.recv()
     os._exit(1)
 
 
 def _load(kind: type["Settings"]) -> None:
-    kind.learner()
-
-
-def _execute(parcel: list["Task"]) -> list["Finished"]:
-    from jaxrl_div.sweep.tasks import execute
-
-    return [execute(task, _ticks.send) for task in parcel]
+    with compilation_cache.healing():
+        kind.learner()

@@ -46,12 +46,17 @@ def group_key(settings: DQNSettings) -> Structure:
     )
 
 
-def configure(runs: Sequence[DQNSettings]) -> tuple[Structure, Hypers]:
-    """The structure of runs that have one `group_key`, and their stacked hypers."""
+def configure(
+    runs: Sequence[DQNSettings], *, as_if_replay: bool = False
+) -> tuple[Structure, Hypers]:
+    """The structure of runs that have one `group_key`, and their stacked hypers.
+
+    With `as_if_replay`, a run keeps its memory even if it never samples from it.
+    """
     structure = group_key(runs[0])
     if runs[0].measures_truth:
         finite.check_room(runs[0].mdp, runs)
-    rooms = [_room(settings, structure) for settings in runs]
+    rooms = [_room(settings, structure, as_if_replay) for settings in runs]
     hypers = stacked((_hypers(settings, structure) for settings in runs), np.float32)
     structure = replace(structure, room=Room(*map(max, zip(*rooms, strict=True))))
     first = jax.tree.map(lambda leaf: leaf[0], hypers)
@@ -109,10 +114,10 @@ def _probes(settings: DQNSettings) -> Probes | None:
     return Probes(tuple(names), settings.diagnostic_interval, settings.eval_episodes)
 
 
-def _room(settings: DQNSettings, structure: Structure) -> Room:
+def _room(settings: DQNSettings, structure: Structure, as_if_replay: bool) -> Room:
     most_steps = settings.most_steps(structure.env.max_episode_steps)
-    remembered = min(settings.capacity, most_steps) if settings.replay else 0
-    slots = max(settings.batch_size, remembered)
+    capacity = settings.capacity if settings.replay or as_if_replay else 0
+    slots = max(settings.batch_size, min(capacity, most_steps))
     if structure.probes:
         # They read the memory at the end of a block, and a finished run writes on.
         reach = slots if settings.replay else structure.probes.interval

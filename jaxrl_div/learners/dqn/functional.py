@@ -11,6 +11,7 @@ from jax import Array
 
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners import loop, schedules
+from jaxrl_div.learners.dqn import config
 from jaxrl_div.learners.dqn.agent import Diagnostics, State
 from jaxrl_div.learners.dqn.learner import DQN
 from jaxrl_div.learners.dqn.networks import Params
@@ -50,7 +51,8 @@ def configure(**settings: Any) -> tuple[Structure, Hypers]:
             "batch_size, and whether each costly feature is on. Sweep those with "
             "`jd.run`."
         )
-    structure, hypers = DQN.configure(runs)
+    # So that turning `replay` on or off changes no structure.
+    structure, hypers = config.configure(runs, as_if_replay=True)
     return structure, jax.tree.map(jnp.asarray, hypers)
 
 

@@ -27,12 +27,10 @@ class _Configure:
     stop: int
 
     def __call__(self, runs: Sequence[DQNSettings]) -> tuple[Structure, Hypers]:
-        structure, hypers = config.configure(runs)
-        # Its memory is shown, even without replay. The last block runs past the stop,
-        # and must overwrite nothing before it.
-        shown = min(max(run.capacity for run in runs), self.stop)
+        structure, hypers = config.configure(runs, as_if_replay=True)
+        # The last block runs past the stop, and must overwrite nothing before it.
         room = structure.room._replace(
-            slots=max(structure.room.slots, shown) + config.LONGEST_BLOCK,
+            slots=structure.room.slots + config.LONGEST_BLOCK,
             trace=self.stop + config.LONGEST_BLOCK,
         )
         stop: Any = np.full_like(hypers.stop, self.stop)

@@ -1,0 +1,82 @@
+"""A batch of unfinished runs in a file: every array that their next block reads."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrl_div.sweep import disk
+
+PADDING = -1  # the run of a lane whose results nobody wants
+
+
+class Checkpoint(NamedTuple):
+    path: Path
+    runs: np.ndarray  # of each lane, as positions in the study of the file's journal
+
+
+class Saved(NamedTuple):
+    """What a checkpoint says of itself."""
+
+    origin: str
+    start: int  # of the next block. At 0 the file only says which runs share a batch
+    idle: int  # steps that lanes have taken after their runs' end
+    updates: list[int]  # of each lane
+    seconds: list[float]  # that no stored run accounts for yet
+
+
+class Unfit(Exception):
+    """A checkpoint is of a program with other arrays."""
+
+
+def write(checkpoint: Checkpoint, saved: Saved, carry: Any) -> None:
+    import jax
+
+    arrays = {
+        f"leaf_{number}": jax.random.key_data(leaf) if _is_key(leaf) else leaf
+        for number, leaf in enumerate(jax.tree.leaves(carry))
+    }
+    runs = checkpoint.runs.tolist()
+    disk.write_arrays(checkpoint.path, arrays, runs=runs, **saved._asdict())
+
+
+def glance(path: Path) -> tuple[Checkpoint, Saved]:
+    with disk.archive(path) as (_, about):
+        saved = Saved(*(about[name] for name in Saved._fields))
+        return Checkpoint(path, np.array(about["runs"])), saved
+
+
+def read(path: Path, like: Any, lanes: np.ndarray | None, sharding: Any) -> Any:
+    """The carry, on its devices. `lanes` picks from those in the file, if it is given.
+
+    It is unpacked and mapped, since a run may fit in memory once and not twice.
+    """
+    import jax
+
+    def placed(file: str, like: Any) -> jax.Array:
+        array = np.load(file, mmap_mode="r", allow_pickle=False)
+        if lanes is not None:
+            array = array[lanes]
+        raw = jax.eval_shape(jax.random.key_data, like) if _is_key(like) else like
+        if (array.shape, array.itemsize) != (raw.shape, raw.dtype.itemsize):
+            raise Unfit
+        leaf = jax.device_put(array.view(raw.dtype), sharding, may_alias=False)
+        if _is_key(like):
+            leaf = jax.random.wrap_key_data(leaf, dtype=like.dtype)
+        return leaf.block_until_ready()
+
+    likes, tree = jax.tree.flatten(like)
+    with tempfile.TemporaryDirectory(prefix=disk.PARTIAL, dir=path.parent) as unpacked:
+        with disk.archive(path) as (opened, about):
+            files = [opened.extract(f"{n}.npy", unpacked) for n in about["arrays"]]
+        if len(files) != len(likes):
+            raise Unfit
+        return jax.tree.unflatten(tree, list(map(placed, files, likes)))
+
+
+def _is_key(leaf: Any) -> bool:
+    """An environment's state may hold one, and NumPy has no such type."""
+    import jax
+
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,94 @@
+"""The loop's functions, compiled for a batch and spread over its devices."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from jaxrl_div.learners import loop
+from jaxrl_div.learners.protocol import Learner
+from jaxrl_div.sweep import xla
+
+PROGRAMS_KEPT = 8
+LANES, SHARED = PartitionSpec("lanes"), PartitionSpec()
+
+
+class Program(NamedTuple):
+    """With the width of a batch, everything that decides what is compiled."""
+
+    learner: Learner
+    structure: Any
+    block: int  # steps in a call
+    devices: tuple[jax.Device, ...]  # none in a worker, which has one
+
+    @property
+    def schedule(self) -> str:
+        return "accelerator" if self.devices else "cpu"
+
+    @property
+    def sharding(self) -> Any:
+        """Each device has an equal stretch of the lanes."""
+        if len(self.devices) > 1:
+            return NamedSharding(Mesh(np.array(self.devices), ("lanes",)), LANES)
+        return jax.sharding.SingleDeviceSharding((self.devices or jax.devices())[0])
+
+    def spread(self, function: Callable[..., Any], *specs: Any) -> Callable[..., Any]:
+        """Each device applies it to its own lanes, so they never talk to each other."""
+        if len(self.devices) < 2:
+            return function
+        mesh = self.sharding.mesh
+        return jax.shard_map(
+            function, mesh=mesh, in_specs=specs, out_specs=LANES, check_vma=False
+        )
+
+    def functions(self, *, vectorise: bool) -> loop.Batch:
+        each = loop.batch(self.learner, self.structure, self.block, vectorise=vectorise)
+        return loop.Batch(
+            self.spread(each.begin, LANES, LANES),
+            self.spread(each.advance, LANES, LANES, SHARED),
+            self.spread(each.finish, LANES, LANES),
+        )
+
+
+def compiled(program: Program, hypers: Any, seeds: Any) -> loop.Batch:
+    """For arrays like these. With no axis of lanes, `lax.cond` really branches."""
+    leaves, tree = jax.tree.flatten((hypers, seeds))
+    return _compile(program, tree, tuple((x.shape, x.dtype) for x in leaves))
+
+
+@lru_cache(PROGRAMS_KEPT)
+def _compile(program: Program, tree: Any, likes: tuple[Any, ...]) -> loop.Batch:
+    """Compiled ahead, to time it apart."""
+    sharding = program.sharding
+
+    def jit(function: Any, **options: Any) -> Any:
+        return jax.jit(function, out_shardings=sharding, **options)
+
+    hypers, seeds = jax.tree.unflatten(
+        tree, (jax.ShapeDtypeStruct(*like, sharding=sharding) for like in likes)
+    )
+    functions, options = program.functions(vectorise=seeds.ndim > 0), {}
+    if not program.devices:
+        tuning = program.learner.tuning(program.structure)
+        wanted = xla.compiler_options(tuning.fuse_loop)
+        options = {
+            name: value for name, value in wanted.items() if _accepts(name, value)
+        }
+    begin = jit(functions.begin).lower(hypers, seeds).compile()
+    carry = begin.out_info
+    advance = jit(functions.advance, donate_argnums=1).lower(hypers, carry, np.int32(0))
+    finish = jit(functions.finish).lower(hypers, carry)
+    return loop.Batch(begin, advance.compile(options), finish.compile())
+
+
+@cache
+def _accepts(name: str, value: Any) -> bool:
+    """Options come and go between versions of XLA. A lost one costs only speed."""
+    try:
+        jax.jit(lambda: 0).lower().compile({name: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True

@@ -1,0 +1,77 @@
+"""Small studies of each learner, and ways to compare and disturb them."""
+
+import re
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import count
+from unittest import mock
+
+import pytest
+
+import jaxrl_div as jd
+from jaxrl_div.sweep import stopping
+
+STUDIES = {
+    "dqn": jd.Study(
+        settings={"env": "CartPole-v1", "steps": 5000, "hidden": [8]},
+        grid={"capacity": [100, 5000], "gamma": [0.9, 0.99]},
+        seeds=3,
+    ),
+    "linear": jd.Study(
+        kind="linear",
+        settings={"problem": "wall-maze", "features": "slices", "steps": 5000},
+        grid={"update": ["standard", "averaging"], "curve_points": [20, 100]},
+        seeds=3,
+    ),
+    "planning": jd.Study(
+        kind="planning",
+        settings={"problem": "wall-maze", "features": "slices", "max_sweeps": 600},
+        grid={"update": ["standard", "averaging"], "gamma": [0.8, 0.99]},
+        seeds=3,
+    ),
+}
+QUICK = STUDIES["planning"]
+every_learner = pytest.mark.parametrize("kind", STUDIES)
+
+
+def changed(study, **settings):
+    return replace(study, settings=study.settings | settings)
+
+
+def assert_same(found, expected):
+    """Bit for bit, with the same types, order and origins."""
+    assert list(found.variables) == list(expected.variables)
+    for name, values in expected.variables.items():
+        ours = found.variables[name]
+        assert ours.dims == values.dims, name
+        if values.dtype.kind in "OU":
+            assert ours.values.tolist() == values.values.tolist(), name
+        else:
+            assert ours.values.tobytes() == values.values.tobytes(), name
+    assert found.attrs["origins"] == expected.attrs["origins"]
+
+
+def computed(capsys):
+    """How many runs the last study trained, by its last line of progress."""
+    lines = re.findall(r"(\d+)/[\d,]+ runs, [\d,]+ updates in", capsys.readouterr().err)
+    return int(lines[-1]) if lines else 0
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def interrupted(study, out, look, **options):
+    """Run it until the `look`-th time that the engine checks for Ctrl-C."""
+    looks = count(1)
+
+    @contextmanager
+    def deferred():
+        yield lambda: next(looks) >= look
+        raise KeyboardInterrupt
+
+    with (
+        mock.patch.object(stopping, "deferred", deferred),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        jd.run(study, out, **options)

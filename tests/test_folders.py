@@ -1,0 +1,272 @@
+"""Folders that grow, shards that are merged, and reports of what is there."""
+
+import html
+import json
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import gymnax
+import numpy as np
+import pandas as pd
+import pytest
+import toys
+import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib import pyplot
+from sweeps import (
+    QUICK,
+    STUDIES,
+    assert_same,
+    changed,
+    computed,
+    contents,
+    every_learner,
+    interrupted,
+)
+
+import jaxrl_div as jd
+from jaxrl_div import api
+from jaxrl_div.analysis import inventory
+from jaxrl_div.report import claims, tables
+from jaxrl_div.report.findings import Verdict
+from jaxrl_div.sweep import files, joining, placement
+
+KEPT = Path(__file__).parent / "stored"
+missing_runs = pytest.mark.filterwarnings("ignore:.*runs are missing")
+
+
+@every_learner
+def test_more_seeds_and_labels_compute_only_the_missing_runs(
+    kind, tmp_path, capsys, undisturbed, no_report
+):
+    study = STUDIES[kind]
+    axis, (first, _) = next(iter(study.grid.items()))
+    part = replace(study, grid=study.grid | {axis: [first]}, seeds=[3, 1])
+    before = jd.run(part, tmp_path, device="cpu")
+    assert_same(jd.run(study, tmp_path, device="cpu"), undisturbed(kind))
+    assert computed(capsys) == 8
+
+    stored = contents(tmp_path)
+    again = jd.run(part, tmp_path, device="cpu")
+    assert computed(capsys) == 0
+    assert_same(again, before)
+    assert contents(tmp_path) == stored
+
+
+def test_a_folder_keeps_runs_that_a_study_leaves_out(tmp_path, undisturbed, no_report):
+    one = replace(QUICK, grid=QUICK.grid | {"gamma": [0.8]}, seeds=[1, 2])
+    other = replace(QUICK, grid={"gamma": [0.99], "update": ["averaging"]}, seeds=[3])
+    jd.run(one, tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    assert jd.run(other, tmp_path).finished.shape == (1, 1, 1)
+    with pytest.warns(jd.StudyWarning, match="7 of 12 runs are missing") as said:
+        assert jd.load(tmp_path).finished.sum() == 5
+    assert "update=averaging, gamma=0.99, seeds 1-2" in str(said[0].message)
+    assert len(pd.read_csv(tmp_path / "runs.csv")) == 5
+    assert_same(jd.run(tmp_path / "study.toml", tmp_path), undisturbed("planning"))
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@given(st.data())
+def test_a_run_keeps_its_labels_in_a_joined_study(data):
+    def drawn():
+        def some(pool):
+            return data.draw(st.lists(st.sampled_from(pool), min_size=1, unique=True))
+
+        names = data.draw(st.permutations(["gamma", "tolerance"]))
+        grid = {name: some([0, 0.5, 0.7, 1]) for name in names}
+        return replace(QUICK, grid=grid, seeds=some([0, 1, 2, 9]))
+
+    def runs(study):
+        return [(cell, seed) for cell in study.cells for seed in study.seed_list]
+
+    one, other = drawn(), drawn()
+    whole = joining.joined(one, other)
+    for study, within in ((one, whole), (other, whole), (one, other)):
+        theirs = runs(within)
+        expected = [theirs.index(run) if run in theirs else -1 for run in runs(study)]
+        assert joining.positions(study, within).tolist() == expected
+        assert within is not whole or min(expected) >= 0
+
+
+@pytest.mark.parametrize(
+    ("study", "difference"),
+    [
+        (changed(QUICK, max_sweeps=7), "max_sweeps is 600 there, and 7 here"),
+        (changed(QUICK, problem=jd.maze("G.")), "problem is 'wall-maze' there, and a"),
+        (
+            replace(QUICK, grid={}),
+            "the axes are ['update', 'gamma'] there, and [] here",
+        ),
+        (STUDIES["linear"], "kind is 'planning' there, and 'linear' here"),
+        (
+            replace(changed(QUICK, retrace=True), grid=QUICK.grid | {"gamma": [0.5]}),
+            "retrace is false there, and true here",
+        ),
+    ],
+)
+def test_other_settings_are_refused_with_the_difference(
+    study, difference, tmp_path, no_report
+):
+    jd.run(QUICK, tmp_path)
+    before = contents(tmp_path)
+    with pytest.raises(jd.StudyError, match=re.escape(difference)):
+        jd.run(study, tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_changed_code_is_refused_even_for_runs_that_are_all_new(tmp_path, no_report):
+    (code := tmp_path / "mine.py").write_text("def loss(d):\n    return d**2\n")
+
+    def study(*sizes):
+        settings = {"env": "OneState-test", "steps": 50, "loss": f"{code}:loss"}
+        return jd.Study(settings=settings, grid={"batch_size": sizes}, seeds=1)
+
+    jd.run(study(2), folder := tmp_path / "out", schedule="accelerator")
+    api.plan(study(3), folder, placement.Placement())
+    code.write_text("def loss(d):\n    return d**4\n")
+    with pytest.raises(jd.StudyError, match=r"(?s)earlier.*-    return d\*\*2\n\+ "):
+        jd.run(study(3), folder, schedule="accelerator")
+
+
+def test_a_registered_environment_is_checked_but_not_needed_to_read(
+    tmp_path, monkeypatch, no_report
+):
+    study = jd.Study(
+        kind="linear", settings={"env": "OneState-test", "features": "raw", "steps": 9}
+    )
+    interrupted(study, tmp_path, look=99, schedule="accelerator")
+    with monkeypatch.context() as patch:
+        patch.setattr(gymnax, "registered_envs", [])
+        assert jd.load(tmp_path).finished.all()
+    monkeypatch.setattr(toys.OneState, "observe_time", lambda *_: np.full(1, 2.0))
+    with pytest.raises(jd.StudyError, match="earlier version of 'OneState-test'"):
+        jd.run(study, tmp_path, schedule="accelerator")
+
+
+@every_learner
+@missing_runs
+def test_merged_shards_equal_the_whole(kind, tmp_path, undisturbed, no_report):
+    shards = [tmp_path / str(index) for index in range(3)]  # numbered from 0 or from 1
+    for index, shard in enumerate(shards):
+        found = jd.run(STUDIES[kind], shard, shard=(index, 3), device="cpu")
+        assert found.finished.sum() == 4
+    before = contents(tmp_path)
+    jd.merge(shards[:0:-1], merged := tmp_path / "merged")
+    assert_same(jd.merge(shards[:2], merged), undisturbed(kind))
+    assert contents(tmp_path).items() >= before.items()
+
+
+def test_merge_names_missing_runs_and_refuses_another_study(command, no_report):
+    Path("s.toml").write_text(files.dumps(replace(QUICK, name="s")))
+    jd.run(changed(QUICK, max_sweeps=590), "other")
+    jd.run("s.toml", "one", shard="1/4")
+    refusal = command("merge", "one", "other", "--out", "all")
+    assert refusal.exit_code == 2
+    assert "max_sweeps is 600 there, and 590 here" in refusal.stderr
+    assert command("merge", "one", "nowhere", "--out", "all").exit_code == 2
+    assert not Path("all").exists()
+    plan = command("run", "s.toml", "--shard", "2/4", "--dry-run").stdout
+    assert "of which 3 to do" in plan
+    assert plan.endswith("results/s.shard-2-of-4\n")
+    with pytest.warns(jd.StudyWarning, match="standard, gamma=0.99, seeds 1, 3"):
+        jd.merge(["one"], "all")
+
+
+@every_learner
+def test_a_partial_folder_has_a_report_that_says_what_is_missing(kind, command):
+    study = STUDIES[kind]
+    interrupted(study, "out", look=1, schedule="accelerator")
+    result = command("report", "out")
+    assert result.exit_code == 0, result.output
+    assert "12 of 12 runs are missing" in result.stdout
+
+    jd.run(study, "shard", shard="1/6", device="cpu")  # two cells have no run
+    page = Path("shard/report.html").read_text("utf-8")
+    assert "10 of 12 runs are missing" in page
+    assert "nan" not in re.sub(r'src="[^"]*"', "", page)
+    with pytest.warns(jd.StudyWarning), pytest.raises(jd.StudyError):
+        jd.rerun(jd.load("shard").isel(seed=1).isel(dict.fromkeys(study.grid, 0)))
+
+
+def test_missing_runs_count_in_no_rate(undisturbed):
+    results = undisturbed("dqn").copy(deep=True)
+    results["diverged"][:] = results["finished"][:] = False
+    results["diverged"][0, :, 0] = results["finished"][0, :, 0] = True
+    assert jd.summary(results).diverged_rate.fillna(-1).tolist() == [1, 1, -1, -1]
+    cells = jd.plot.heatmap(results, "diverged", "gamma", "capacity").images[0]
+    assert cells.get_array().filled(-1).tolist() == [[1, 1], [-1, -1]]
+    line = jd.plot.sensitivity(results, "diverged", "capacity").lines[0]
+    np.testing.assert_array_equal(line.get_ydata(), [1, np.nan])
+    pyplot.close("all")
+    assert jd.compare(results, "gamma", 0.9, 0.99).pairs.tolist() == [1, 0]
+
+
+def test_claims_rest_on_the_seeds_that_have_all_their_runs():
+    study = api.find("two-tricks")
+    coords = {axis.name: axis.labels for axis in study.axes} | {"seed": range(1, 9)}
+    everywhere = xr.DataArray(np.ones((3, 4, 8), bool), coords)
+    there = everywhere & ((everywhere.seed < 8) | (everywhere.agent != "vanilla"))
+    names = "soft_diverged", "finished"
+    numbers = dict.fromkeys(
+        ["max_q", "discounted_return"], everywhere.seed * everywhere
+    )
+    results = xr.Dataset(dict.fromkeys(names, there) | numbers)
+    judged = claims.judge("two-tricks", results, unchanged=True)
+    assert "7 of 8 seeds" in judged.caveat
+    assert judged.claims[0].verdict == Verdict.HOLDS  # every vanilla run diverges
+    results["finished"] &= results.agent != "both"
+    judged = claims.judge("two-tricks", results, unchanged=True)
+    assert {claim.verdict for claim in judged.claims} == {Verdict.NOT_JUDGED}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in KEPT.glob("format-1*")))
+def test_a_folder_in_format_1_takes_another_seed(name, tmp_path, capsys, no_report):
+    folder = shutil.copytree(KEPT / name, tmp_path / "kept")
+    before = jd.load(folder)
+    study = files.loads(before.attrs["study"], folder=folder)
+    if study.has_plugins:  # their digests follow the version of JAX
+        plugins = api.plan(study, tmp_path / "new", placement.Placement()).fingerprints
+        before.assign_attrs(plugins=json.dumps(plugins)).to_netcdf(
+            folder / "results.nc"
+        )
+    more = replace(study, seeds=[*study.seed_list, 99])
+    after = jd.run(more, folder, schedule="accelerator")
+    assert computed(capsys) == len(study.cells)
+    for name, values in before.items():
+        np.testing.assert_array_equal(after[name].sel(seed=before.seed), values, name)
+
+    counts = {int(line.split()[0]) for line in inventory.made_by(after)}
+    assert counts == {study.num_runs, len(study.cells)}
+    origins = json.loads(after.origins)
+    assert origins[after.origin.values.flat[0]]["versions"] == before.versions
+    assert origins[after.origin.values.flat[-1]]["schedule"] == "accelerator"
+    assert "differ in versions and" in tables.summarise(after).notes[-1]
+    assert not inventory.mixture(after.sel(seed=[99]))
+
+
+def test_a_file_as_people_save_it_gives_the_same_results(command, awkward_labels):
+    labels = [*awkward_labels, "café"]
+    grid = "".join(f"{json.dumps(label)} = {{}}\n" for label in labels)
+    study = (
+        'kind = "planning"\nseeds = 2\n[settings]\nproblem = "dédale.txt"\n'
+        f"max_sweeps = 20\n[grid.name]\n{grid}"
+    )
+    for home, saved in {
+        "clean": lambda text: text,
+        "saved": lambda text: "\ufeff" + text.replace("\n", " \t\r\n") + "\r\n",
+    }.items():
+        Path(home).mkdir()
+        for name, text in (("s.toml", study), ("dédale.txt", "G..\n.#.\n")):
+            Path(home, name).write_bytes(saved(text).encode())
+    assert (
+        command("run", "saved/s.toml", "--out", "out", "--shard", "1/2").exit_code == 0
+    )
+    page = Path("out/report.html").read_text("utf-8")
+    assert all(f"<li>name={html.escape(label)}, seed 2" in page for label in labels)
+    assert {path.name for path in Path().iterdir()} == {"clean", "saved", "out"}
+    with pytest.warns(jd.StudyWarning):
+        assert_same(jd.load("out"), jd.run("clean/s.toml", shard="1/2"))

@@ -1,0 +1,134 @@
+"""Studies fit the memory that there is, or are refused before they take any."""
+
+from dataclasses import replace
+
+import loky
+import numpy as np
+import pytest
+import xarray as xr
+from helpers import planned
+from sweeps import QUICK, STUDIES, assert_same, changed, every_learner
+
+import jaxrl_div as jd
+from jaxrl_div.sweep import columns, folders, memory, placement
+
+CARTPOLE = jd.Study(settings={"env": "CartPole-v1", "steps": 100_000}, seeds=1000)
+ROW = 64  # bytes of a CartPole transition
+
+
+def test_a_thousand_runs_of_1e5_slots_go_in_waves_under_1_gb():
+    waves = planned(CARTPOLE, "accelerator", "1GB")
+    batches = [task.runs for task in waves.tasks()]
+    assert len(batches) > 1
+    assert max(map(len, batches)) * 100_000 * ROW < 10**9 * len(waves.devices)
+    runs = np.concatenate(batches)
+    assert sorted(runs[runs >= 0]) == list(range(1000))
+
+
+def test_workers_are_as_many_as_fit(monkeypatch):
+    monkeypatch.setattr(loky, "cpu_count", lambda: 64)
+    monkeypatch.setattr(memory, "free", lambda: 10**12)
+    large = changed(CARTPOLE, steps=10**7, capacity=10**7)
+    assert planned(large).workers == 64
+    fitted = planned(large, memory="8GB")
+    assert 8e9 - 10**7 * ROW - memory.WORKER_BYTES < fitted.memory_bytes < 8e9
+    assert planned(CARTPOLE, memory="20MB").workers == 1
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+def test_a_run_that_cannot_fit_is_refused_with_the_numbers(schedule, monkeypatch):
+    huge = changed(CARTPOLE, steps=10**8, capacity=10**8)
+    with pytest.raises(
+        jd.StudyError, match=r"6\.4 GB .* 1\.0 GB is allowed.*`capacity`"
+    ):
+        planned(huge, schedule, "1GB")
+    monkeypatch.setattr(memory, "free", lambda: 3 * 10**9)
+    with pytest.raises(jd.StudyError, match=r"6\.4 GB .* GB is free"):
+        planned(huge, schedule)
+
+
+@pytest.mark.parametrize(
+    ("settings", "slots"),
+    [({}, 100_000), ({"capacity": 500}, 500), ({"replay": False}, 32)],
+)
+def test_only_slots_that_a_run_can_use_are_allocated(settings, slots):
+    [group] = planned(changed(CARTPOLE, **settings)).groups
+    assert group.structure.room.slots == slots
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/", {"": ("memory.max", 900, "anon 200\nfile 600\nshmem 100")}),
+        (
+            "0::/job/step",
+            {
+                "job": ("memory.max", 900, "anon 300"),
+                "job/step": ("memory.max", "max", "anon 10"),
+            },
+        ),
+        (
+            "5:cpu:/\n4:memory:/docker/not-mounted",
+            {"memory": ("memory.limit_in_bytes", 900, "total_rss 300\ncache 500")},
+        ),
+    ],
+)
+def test_a_containers_limit_counts(membership, files, tmp_path, monkeypatch):
+    for group, (name, limit, stats) in files.items():
+        (tmp_path / group).mkdir(parents=True, exist_ok=True)
+        (tmp_path / group / name).write_text(f"{limit}\n")
+        (tmp_path / group / "memory.stat").write_text(stats)
+    (tmp_path / "own").write_text(membership)
+    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
+    monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "own")
+    assert memory.free() == 600
+
+
+@pytest.mark.parametrize(
+    ("size", "count"),
+    [("8GB", 8e9), ("1.5 g", 1.5e9), ("512MiB", 2**29), ("2Gi", 2**31), (4e9, 4e9)],
+)
+def test_sizes(size, count):
+    assert placement.parse(None, None, size, None, None).memory == count
+
+
+@every_learner
+def test_one_run_at_a_time_equals_two(kind, monkeypatch, undisturbed):
+    expected = undisturbed(kind)
+    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    for limit, workers in ((None, 2), ("100MB", 1)):
+        found = jd.run(STUDIES[kind], device="cpu", memory=limit)
+        assert found.workers == workers
+        assert_same(found, expected)
+
+
+def test_curves_on_disk_change_no_result(tmp_path, monkeypatch, undisturbed, no_report):
+    expected = undisturbed("planning")
+    monkeypatch.setattr(columns, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(columns, "SLAB_BYTES", 30_000)  # two runs at a time
+    assert_same(jd.run(QUICK), expected)
+    jd.run(replace(QUICK, seeds=2), whole := tmp_path / "whole")
+    found = jd.run(QUICK, whole)
+    assert not found.curve_change.variable._in_memory
+    with xr.open_dataset(whole / "results.nc") as plain:
+        assert_same(plain[list(expected.variables)], expected[list(expected.variables)])
+
+    shards = [tmp_path / name for name in "12"]
+    for shard in shards:
+        assert jd.run(QUICK, shard, shard=f"{shard.name}/2").finished.sum() == 6
+        assert not (shard / "results.nc").exists()
+    assert jd.merge(shards, tmp_path / "merged").equals(expected)
+
+
+def test_results_that_the_disk_cannot_hold_are_refused_first(tmp_path, monkeypatch):
+    usage = folders.shutil.disk_usage(tmp_path)._replace(free=10**6)
+    monkeypatch.setattr(folders.shutil, "disk_usage", lambda path: usage)
+    with pytest.raises(jd.StudyError, match=r"MB of disk .* 1\.0 MB .*`curve_points`"):
+        jd.run(CARTPOLE, tmp_path / "new" / "out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_fewer_curve_points_keep_the_extremes_and_the_verdicts(undisturbed):
+    fine, coarse = undisturbed("dqn"), jd.run(changed(STUDIES["dqn"], curve_points=20))
+    assert coarse.curve_max_q.equals(fine.curve_max_q.coarsen(time=50).max())
+    assert coarse.drop_dims("time").equals(fine.drop_dims("time"))
