@@ -18,11 +18,12 @@ from typing import NamedTuple
 
 import psutil
 
-from jaxrl_div.sweep.engine import cpu_model
+from jaxrl_div.sweep.origins import cpu_fact
 
 HERE = Path(__file__).parent
 CORES = sorted(os.sched_getaffinity(0))
 PEERS = "rejax==0.1.3", "flashbax==0.1.3", "gymnax==0.0.9"
+os.environ["JAXRL_DIV_CACHE"] = ""  # every compilation is paid for, as the peers' are
 
 
 class Entry(NamedTuple):
@@ -99,14 +100,14 @@ def command(*words):
             with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
-                process.wait(0.2)
+                process.wait(0.1)
     if process.returncode:
         sys.exit(process.returncode)
     return time.perf_counter() - began, peak
 
 
 def describe_machine():
-    print(f"{cpu_model()}, {len(CORES)} cores, JAX {version('jax')}\n")
+    print(f"{cpu_fact('model name')}, {len(CORES)} cores, JAX {version('jax')}\n")
 
 
 def print_table(corner, columns):

@@ -1,14 +1,16 @@
 """The whole two-tricks study through the command: time, overhead and memory."""
 
 import argparse
+import tempfile
 
 from arena import command, describe_machine
 
 import jaxrl_div as jd
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--out", default="results/two-tricks")
-folder = parser.parse_args().out
+parser.add_argument("--out", help="a new folder, to keep the results")
+scratch = tempfile.TemporaryDirectory()
+folder = parser.parse_args().out or scratch.name
 
 describe_machine()
 wall, peak = command("run", "two-tricks", "--out", folder)

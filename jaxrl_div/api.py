@@ -60,19 +60,16 @@ def run(
     study = find(study)
     if out is None:
         with _ready(study, where) as where:
-            from jaxrl_div.analysis import running
+            from jaxrl_div import running
 
             return running.in_memory(study, where, progress)
 
     results, _ = run_and_report(study, path := _path(out), where, progress)
 
-    from jaxrl_div.analysis import collation
-    from jaxrl_div.sweep.folders import Folder
-
     if results is None or results["finished"].size > study.num_runs:
-        # The folder keeps more than was asked for.
-        results = collation.of_sources(study, Folder(path).with_runs())
-        results.encoding["source"] = str(path / "results.nc")
+        from jaxrl_div.analysis import collation
+
+        return collation.part(path, study)
     return results
 
 
@@ -88,7 +85,7 @@ def run_and_report(
         with folders.claimed(path) as folder:
             whole = folder.admit(study)
 
-            from jaxrl_div.analysis import running
+            from jaxrl_div import running
 
             planned = running.planned_for(folder, study, where)
             results = running.in_folder(folder, whole, planned, progress)
@@ -114,7 +111,7 @@ def merge(folders: Iterable[PathLike], out: PathLike) -> "xr.Dataset":
 def merge_and_report(
     folders: Iterable[PathLike], out: PathLike
 ) -> tuple["xr.Dataset", Report]:
-    from jaxrl_div.analysis import running
+    from jaxrl_div import running
     from jaxrl_div.sweep.folders import claimed
 
     if isinstance(folders, str | os.PathLike) or not (paths := [*map(_path, folders)]):
@@ -143,7 +140,7 @@ def find(study: Study | PathLike) -> Study:
 
 def plan(study: Study, path: Path, where: Placement) -> "Plan":
     """Check everything that could refuse the study, and size it. Nothing is written."""
-    from jaxrl_div.analysis import running
+    from jaxrl_div import running
     from jaxrl_div.sweep import cluster, folders
 
     folder = folders.destination(path)

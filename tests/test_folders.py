@@ -188,8 +188,15 @@ def test_a_partial_folder_has_a_report_that_says_what_is_missing(kind, command):
     page = Path("shard/report.html").read_text("utf-8")
     assert "10 of 12 runs are missing" in page
     assert "nan" not in re.sub(r'src="[^"]*"', "", page)
-    with pytest.warns(jd.StudyWarning), pytest.raises(jd.StudyError):
-        jd.rerun(jd.load("shard").isel(seed=1).isel(dict.fromkeys(study.grid, 0)))
+
+
+def test_a_report_replaces_the_figures_of_the_one_before(tmp_path):
+    results = jd.run(replace(QUICK, grid={}, seeds=1), tmp_path)
+    figure, *_ = (tmp_path / "figures").iterdir()
+    kept = {shutil.copy(figure, figure.with_stem("mine")), figure.with_stem("text")}
+    figure.with_stem("text").write_text("no picture")
+    api.write_report(results.assign(finished=~results.finished), tmp_path)
+    assert set((tmp_path / "figures").iterdir()) == kept
 
 
 def test_missing_runs_count_in_no_rate(undisturbed):
@@ -203,6 +210,8 @@ def test_missing_runs_count_in_no_rate(undisturbed):
     np.testing.assert_array_equal(line.get_ydata(), [1, np.nan])
     pyplot.close("all")
     assert jd.compare(results, "gamma", 0.9, 0.99).pairs.tolist() == [1, 0]
+    with pytest.raises(jd.StudyError, match="this run is missing"):
+        jd.rerun(results, capacity=100, gamma=0.9, seed=2)
 
 
 def test_claims_rest_on_the_seeds_that_have_all_their_runs():

@@ -60,12 +60,11 @@ def store(
 ) -> xr.Dataset:
     """Write the results of a claimed folder, and only then remove what they replace."""
     stored = folder.stored
-    is_current = stored and [stored] == [*sources] and stored.is_of(study)
-    if not is_current:
-        storage.save(
-            of_sources(study, sources, workers, folder.path), study, folder.path
-        )
-    written = storage.load(folder.path)
+    if stored and [stored] == [*sources] and stored.is_of(study):
+        written = storage.load(folder.path)
+    else:
+        gathered = of_sources(study, sources, workers, folder.path)
+        written = storage.save(gathered, study, folder.path)
     storage.save_tables(written, folder.path)
     folder.tidy(study, written["finished"].values.ravel())
     return written
@@ -82,5 +81,9 @@ def load(path: Path) -> xr.Dataset:
         found = of_sources(folders.whole_of(sources), sources)
     except FileNotFoundError:  # that study has just put them all in one file
         return storage.load(path)
-    found.encoding["source"] = str(path.absolute() / storage.RESULTS)
-    return found
+    return storage.located(found, path)
+
+
+def part(path: Path, study: Study) -> xr.Dataset:
+    """The runs of a study that has been run in a folder, which may keep others too."""
+    return storage.located(of_sources(study, Folder(path).shown()), path)

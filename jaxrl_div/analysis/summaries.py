@@ -58,7 +58,7 @@ def _dqn(cell: xr.Dataset) -> dict[str, Any]:
     }
     for name in RETURNS:
         row |= statistics.iqm(by_run(cell, name)).columns(f"{name}_iqm")
-    if "reachable_bound" in cell:  # release 0.3 was the first to store these
+    if "too_few_copies" in cell:  # release 0.3 was the first to store these
         crossings = pd.Series(by_run(cell, "first_crossing")).dropna()
         row["max_q_over_reachable"] = over("reachable_bound").median()
         row |= {"crossed": len(crossings), "first_crossing": crossings.median()}

@@ -2,12 +2,14 @@
 
 import base64
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import jinja2
 import xarray as xr
 from matplotlib import style
 from matplotlib.figure import Figure
+from PIL import Image
 
 from jaxrl_div.analysis import inventory
 from jaxrl_div.report import gallery, panels
@@ -24,6 +26,7 @@ def write(
 ) -> None:
     chosen = (claims and claims.figures(results)) or gallery.of(results)
     (folder / "figures").mkdir(exist_ok=True)
+    _remove_earlier(folder / "figures")
     with style.context("default"):  # the same report, whatever the caller's settings
         figures = [each for one in chosen for each in _saved(one, folder / "figures")]
     most = max((len(one.chart.panels) for one in chosen), default=0)
@@ -62,5 +65,20 @@ def _saved(captioned: Captioned, folder: Path) -> Iterator[tuple[str, str]]:
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)
         path = folder / (f"{stem}.png" if number == 1 else f"{stem}_{number}.png")
-        figure.savefig(path)
+        figure.savefig(path, metadata={"Source": _mark(path)})
         yield caption, base64.b64encode(path.read_bytes()).decode()
+
+
+def _mark(path: Path) -> str:
+    """With the name, so that a copy under another is the user's."""
+    return f"jaxrl-div report: {path.name}"
+
+
+def _remove_earlier(folder: Path) -> None:
+    """A report of fewer runs may have had figures that this one lacks."""
+    for path in folder.glob("*.png"):
+        with suppress(OSError):  # no picture, so not ours
+            with Image.open(path) as image:
+                is_ours = image.info.get("Source") == _mark(path)
+            if is_ours:
+                path.unlink()

@@ -51,12 +51,12 @@ class Batch:
 
     def advance(self) -> bool:
         """Take a block of steps, and say whether any run goes on."""
-        self._idle += self._program.block * int(self._done[self._lanes].sum())
         self._carry, self._status = self._functions.advance(
             self._hypers, self._carry, np.int32(self.start)
         )
         self.start += self._program.block
         self._done[self._lanes] |= np.asarray(self._status.done)
+        self._idle += self._program.block * int(self._done[self._lanes].sum())
         return not self._done.all()
 
     def tick(self) -> Tick:

@@ -7,13 +7,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from jaxrl_div.sweep.origins import cpu_fact
 
 MAX_BYTES = 2**28
-TROUBLE = re.compile("Error (reading|writing) persistent compilation cache")
+TROUBLE = re.compile(
+    "Error (?:reading|writing) persistent compilation cache entry for '(.*?)'"
+)
 
 
 def turn_on() -> None:
@@ -26,27 +29,34 @@ def turn_on() -> None:
     folder = Path(root).expanduser() / hashlib.sha256(cpu.encode()).hexdigest()[:16]
     with suppress(OSError):  # with no cache, a worker only takes longer to start
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        os.environ.update(
-            JAX_COMPILATION_CACHE_DIR=str(folder),
-            JAX_COMPILATION_CACHE_MAX_SIZE=str(MAX_BYTES),
-            JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
-        )
+        # JAX's own limit takes a lock for each read, which a job array would queue for.
+        if sum(entry.stat().st_size for entry in folder.iterdir()) > MAX_BYTES:
+            _remove(folder, "*")
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 
 @contextmanager
 def healing() -> Iterator[None]:
-    """Empty the cache if JAX has trouble with it. It does not say with which entry."""
+    """Remove an entry that JAX has trouble with, so that JAX writes it anew.
+
+    JAX names only its function, so that function's other entries go too.
+    """
     show = warnings.showwarning
 
-    def heal(message: Warning | str, *others: object) -> None:
-        if not TROUBLE.match(str(message)):
-            return show(message, *others)  # type: ignore[arg-type]
-        for entry in Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob("*-*"):
-            with suppress(OSError):
-                entry.unlink()
-        return None
+    def heal(message: Any, *others: Any) -> None:
+        if trouble := TROUBLE.match(str(message)):
+            _remove(Path(os.environ["JAX_COMPILATION_CACHE_DIR"]), f"{trouble[1]}-*")
+        else:
+            show(message, *others)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("always", TROUBLE.pattern)
         warnings.showwarning = heal  # type: ignore[assignment]
         yield
+
+
+def _remove(folder: Path, pattern: str) -> None:
+    for entry in folder.glob(pattern):
+        with suppress(OSError):  # another worker may be doing the same
+            entry.unlink()

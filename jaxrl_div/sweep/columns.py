@@ -51,7 +51,8 @@ def is_large(layout: Layout, runs: int) -> bool:
 
 
 def bytes_in_memory(layout: Layout, runs: int) -> int:
-    held = IN_MEMORY_BYTES if is_large(layout, runs) else runs * row_bytes(layout)
+    rows = 4 * slab_runs(layout) if is_large(layout, runs) else runs
+    held = min(rows, runs) * row_bytes(layout)
     return held + runs * TABLE_BYTES
 
 

@@ -1,5 +1,6 @@
 """How much memory there is, and what a process takes before it holds any run."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,14 +11,20 @@ from rich.filesize import decimal
 from jaxrl_div.errors import StudyError
 
 # Measured by benchmarks/scale.py.
-PARENT_BYTES = 560_000_000  # with JAX, xarray and matplotlib loaded
-WORKER_BYTES = 520_000_000  # with JAX loaded and a few programs compiled
+PARENT_BYTES = 500_000_000  # with JAX, xarray and matplotlib loaded
+WORKER_BYTES = 560_000_000  # with its libraries loaded and a few programs compiled
+GYMNAX_BYTES = 140_000_000  # of those
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def free() -> int:
     """What this process may still take, on the machine and within its container."""
     return max(min([psutil.virtual_memory().available, *_left_in_cgroups()]), 0)
+
+
+def of_a_worker() -> int:
+    """For a study that has been planned, and has so loaded the libraries it needs."""
+    return WORKER_BYTES - GYMNAX_BYTES * ("gymnax" not in sys.modules)
 
 
 def for_workers(limit: int | None) -> int:

@@ -14,10 +14,9 @@ import jax
 import loky
 import numpy as np
 
-from jaxrl_div.errors import StudyError
-from jaxrl_div.learners import loop, schedules
+from jaxrl_div.learners import loop
 from jaxrl_div.learners.protocol import Learner
-from jaxrl_div.sweep import cluster, columns, groups, memory
+from jaxrl_div.sweep import columns, groups, hardware, memory
 from jaxrl_div.sweep.checkpoints import PADDING, Checkpoint
 from jaxrl_div.sweep.groups import Group
 from jaxrl_div.sweep.journal import CHECKPOINT, Unfinished
@@ -80,14 +79,14 @@ class Plan:
         if self.side_by_side or self.placement.client or not self.work:
             return 0
         room = memory.for_workers(self.placement.memory) - self._results_in_memory
-        fitting = room // (memory.WORKER_BYTES + self._batch_bytes)
+        fitting = room // (memory.of_a_worker() + self._batch_bytes)
         return max(min(loky.cpu_count(), self.num_tasks, fitting), 1)
 
     @property
     def memory_bytes(self) -> int:
         """An estimate of the peak, over this machine's processes and devices."""
         trainers = 1 if self.side_by_side else self.workers
-        each = self._batch_bytes + memory.WORKER_BYTES // (1 + self.side_by_side)
+        each = self._batch_bytes + memory.of_a_worker() // (1 + self.side_by_side)
         return memory.PARENT_BYTES + trainers * each + self._results_in_memory
 
     @property
@@ -171,10 +170,13 @@ def make(
         unfinished: Checkpoints to go on from, the most advanced first.
         learner: Stands in for the study's own.
     """
-    devices, side_by_side = _devices(placement)
+    devices, side_by_side = hardware.find(placement)
     learner = learner or study.settings_type.learner()
     wanted = placement.share(study.num_runs) & (True if stored is None else ~stored)
-    free, limit = _free_bytes(placement, devices, side_by_side), placement.memory
+    free, limit = (
+        hardware.free_bytes(placement, devices, side_by_side),
+        placement.memory,
+    )
     seeds, layouts, work = len(study.seed_list), [], []
     with loop.numerics(learner):
         found = list(groups.of(learner, study.cells))
@@ -194,7 +196,7 @@ def make(
             advice = study.settings_type.to_save_memory
             memory.check(subject, width * run_bytes, free, limit, advice)
             if side_by_side:
-                width = _wave(run_bytes, min(free, limit or free), len(devices))
+                width = hardware.wave(run_bytes, min(free, limit or free), len(devices))
             program = Program(learner, group.structure, block, devices * side_by_side)
             resumed = (
                 []
@@ -231,53 +233,9 @@ def _usable(
     return usable
 
 
-def _wave(run_bytes: int, room: int, devices: int) -> int:
-    """Half of each device is left for XLA's own arrays, and for a narrower copy.
-
-    A checkpoint passes through the host, so the wave must fit there too.
-    """
-    on_host = memory.free() // 2 // run_bytes // devices
-    return devices * max(min(room // 2 // run_bytes, on_host), 1)
-
-
 def _padded(count: int, multiple: int) -> int:
     return math.ceil(count / multiple) * multiple
 
 
 def _pad(runs: np.ndarray, lanes: int) -> np.ndarray:
     return np.append(runs, [PADDING] * (lanes - len(runs))).astype(int)
-
-
-def _devices(placement: Placement) -> tuple[tuple[jax.Device, ...], bool]:
-    """All local ones of a kind, and whether a group is one `vmap` over them."""
-    device = placement.device
-    try:
-        found = jax.local_devices(backend=device)
-    except RuntimeError:
-        if device in (None, "cpu"):
-            raise
-        extra = "cuda" if device == "gpu" else device
-        raise StudyError(
-            f"JAX finds no {device} device. It needs the hardware, and the package "
-            f"installed with its `{extra}` extra."
-        ) from None
-    side_by_side = schedules.side_by_side(placement.schedule, found[0].platform)
-    if not side_by_side and found[0].platform != "cpu":
-        if device is not None:
-            raise StudyError(f"the cpu schedule cannot run on the {device} device.")
-        found = jax.local_devices(backend="cpu")
-    return tuple(found), side_by_side
-
-
-def _free_bytes(
-    placement: Placement, devices: tuple[jax.Device, ...], side_by_side: bool
-) -> int:
-    """For the runs of one worker, or of one device."""
-    if placement.client:
-        return cluster.for_one_run(placement.client)
-    if not side_by_side:
-        return memory.for_one_run()
-    stats = [device.memory_stats() or {} for device in devices]
-    if devices[0].platform == "cpu" or not all("bytes_limit" in s for s in stats):
-        return memory.free() // len(devices)
-    return min(s["bytes_limit"] - s["bytes_in_use"] for s in stats)

@@ -83,8 +83,12 @@ def as_it_ran(study: Study, attrs: Mapping[str, Any]) -> Study:
     return study
 
 
-def save(results: xr.Dataset, study: Study, folder: Path) -> None:
-    """Write the results, which replace earlier ones only once they are whole."""
+def save(results: xr.Dataset, study: Study, folder: Path) -> xr.Dataset:
+    """Write the results, which replace earlier ones only once they are whole.
+
+    Returns:
+        What `load` would.
+    """
     inputs.save_copies(study.settings_type, study.contents, folder)
     long = [name for name in results.data_vars if name not in scalars(results)]
     later = long if _is_large(results) else []
@@ -100,6 +104,13 @@ def save(results: xr.Dataset, study: Study, folder: Path) -> None:
         for name in later:
             write(xr.Dataset({name: results.variables[name]}), "a")
             columns.release(results[name].values)
+    return load(folder) if later else located(results, folder)
+
+
+def located(results: xr.Dataset, folder: Path) -> xr.Dataset:
+    """Marked as xarray marks what it opens. `jd.rerun` finds the inputs by that."""
+    results.encoding["source"] = str(folder.absolute() / RESULTS)
+    return results
 
 
 def save_tables(results: xr.Dataset, folder: Path) -> None:

@@ -7,6 +7,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
@@ -59,14 +60,16 @@ class Workers:
     def __init__(self, count: int, *, fresh: bool = False) -> None:
         self._count, self._stopped = count, False
         self._ours, theirs = _pipes(threading.get_ident())
-        self._executor = loky.get_reusable_executor(
-            count,
-            timeout=IDLE_SECONDS,
-            reuse=not fresh and "auto",
-            initializer=_start,
-            initargs=(theirs,),
-            env=ENVIRONMENT,
-        )
+        with warnings.catch_warnings():  # it waits for those that are warming up
+            warnings.filterwarnings("ignore", "Trying to resize an executor")
+            self._executor = loky.get_reusable_executor(
+                count,
+                timeout=IDLE_SECONDS,
+                reuse=not fresh and "auto",
+                initializer=_start,
+                initargs=(theirs,),
+                env=ENVIRONMENT,
+            )
 
     def __enter__(self) -> Self:
         return self
