@@ -124,8 +124,8 @@ def growth():
     cases = {f"{12 * n:,} runs": [dqn(n, grid, steps=20_000)] for n in (25, 250)}
     few, more = commands("of 20,000 steps", cases).values()
     print(
-        f"\nten times the runs take {more.seconds / few.seconds:.1f} times as long, and "
-        f"{more.training / few.training:.1f} without start, compilation and report"
+        f"\nten times the runs take {more.seconds / few.seconds:.1f} times as long, "
+        f"and {more.training / few.training:.1f} without start, compilation and report"
     )
 
 

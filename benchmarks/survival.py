@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -41,6 +42,7 @@ STUDIES = {
         seeds=24,
     ),
 }
+WITHIN = {"dqn": 11, "linear": 8, "planning": 8}  # seconds. DQN is slower to start
 
 
 def start(file, out, *words, cores=CORES):
@@ -64,12 +66,15 @@ def finish(process):
 def killed(file, out):
     """Each kill falls anywhere in a start's first seconds, on the parent or on all."""
     moments = random.Random(file.stem)
+    left = Counter()
     for number in range(options.kills):
         process = start(file, out)
-        time.sleep(moments.uniform(0, options.within))
+        time.sleep(moments.uniform(0, WITHIN[file.stem]))
         assert process.poll() is None, f"it ended after {number} kills"
         moments.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
         process.communicate()
+        left.update({path.name.partition("-")[0] for path in out.rglob("*.npz")})
+    print(f"kills after which such files were there: {dict(left)}", file=sys.stderr)
     finish(start(file, out))
 
 
@@ -98,7 +103,7 @@ def lost_worker(file, out):
         threads_per_worker=1,
     ) as client:
         victim = psutil.Process(min(client.run(os.getpid).values()))
-        (timer := threading.Timer(25, victim.kill)).start()
+        (timer := threading.Timer(15, victim.kill)).start()
         finish(start(file, out, "--scheduler", client.scheduler.address))
         assert not timer.is_alive(), "the study ended before the worker did"
 
@@ -116,7 +121,6 @@ if __name__ == "__main__":  # Dask's processes import this file
     parser.add_argument("--kind", choices=STUDIES, action="append")
     parser.add_argument("--only", choices=WAYS, action="append")
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--within", type=float, default=11, help="seconds")
     options = parser.parse_args()
     describe_machine()
     columns = {}

@@ -192,5 +192,5 @@ def _said_if_partial(results: "xr.Dataset") -> "xr.Dataset":
     from jaxrl_div.analysis import inventory
 
     if lines := inventory.missing(results):
-        warn("\n  ".join(lines))
+        warn("\n  ".join(lines), callers=3)
     return results

@@ -15,8 +15,8 @@ class StudyWarning(UserWarning):
     """Runs are missing, or some stored work has to be done again."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, StudyWarning, stacklevel=2)
+def warn(message: str, callers: int = 1) -> None:
+    warnings.warn(message, StudyWarning, stacklevel=1 + callers)
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> StudyError:

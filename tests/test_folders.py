@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import toys
 import xarray as xr
+from helpers import planned
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
@@ -29,7 +30,7 @@ from sweeps import (
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.analysis import inventory
+from jaxrl_div.analysis import collation, inventory
 from jaxrl_div.report import claims, tables
 from jaxrl_div.report.findings import Verdict
 from jaxrl_div.sweep import files, joining, placement
@@ -255,6 +256,27 @@ def test_a_folder_in_format_1_takes_another_seed(name, tmp_path, capsys, no_repo
     assert origins[after.origin.values.flat[-1]]["schedule"] == "accelerator"
     assert "differ in versions and" in tables.summarise(after).notes[-1]
     assert not inventory.mixture(after.sel(seed=[99]))
+
+
+def test_a_stored_unfinished_folder_is_finished(tmp_path, capsys, no_report):
+    folder = shutil.copytree(KEPT / "format-2-unfinished", tmp_path / "kept")
+    before = pd.read_csv(folder / "runs.csv", float_precision="round_trip")
+    after = jd.run(folder / "study.toml", folder, device="cpu")
+    assert computed(capsys) == 2
+    assert after.steps.values.tolist() == [[24, 24], [600, 600]]
+    assert after.value_error[0].values.tolist() == before.value_error.tolist()
+    assert not (folder / "unfinished-runs").exists()
+
+
+def test_curves_that_only_shorter_runs_have_share_the_time_of_the_longer():
+    grid = {
+        "case": {"long": {"steps": 60}, "short": {"steps": 40, "diagnostics": "norms"}}
+    }
+    study = replace(STUDIES["dqn"], grid=grid, seeds=1)
+    layout = planned(study).layout
+    assert layout["curve_grad_norm"].shape == (40,)
+    found = collation.of_runs(study, layout, [], [], 0)
+    assert found.curve_grad_norm.shape == found.curve_steps.shape == (2, 1, 60)
 
 
 def test_a_file_as_people_save_it_gives_the_same_results(command, awkward_labels):

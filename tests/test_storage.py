@@ -7,14 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from sweeps import contents
 
 import jaxrl_div as jd
 from jaxrl_div.sweep import folders, storage
 from jaxrl_div.sweep import results as layout
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -128,9 +125,20 @@ def test_a_newer_format_is_refused(stored, copy):
     stored[2].assign_attrs(format_version=99).to_netcdf(copy / "results.nc")
     with pytest.raises(jd.StudyError, match=r"version 99.*Upgrade"):
         jd.load(copy)
+    with pytest.raises(jd.StudyError, match=r"version 99.*Upgrade"):
+        jd.run(stored[0], copy)
+
+    kept = Path(__file__).parent / "stored/format-2-unfinished"
+    [header] = shutil.copytree(kept, copy / "begun").rglob("about.json")
+    header.write_text(
+        json.dumps(json.loads(header.read_text()) | {"format_version": 3})
+    )
+    with pytest.raises(jd.StudyError, match=r"version 3.*Upgrade"):
+        jd.load(copy / "begun")
 
 
-@pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("stored/*")))
+@pytest.mark.filterwarnings("ignore:.*runs are missing")
+@pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("stored/format-*")))
 def test_results_in_every_released_format_open_whole(kept, tmp_path, command):
     folder = shutil.copytree(kept, tmp_path / "kept")
     then = pd.read_csv(folder / "runs.csv")

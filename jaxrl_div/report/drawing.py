@@ -25,7 +25,6 @@ Keys = dict[str, Artist]  # of the legend
 
 
 def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
-    ax.set_xscale("log")
     measure = measures.scalar(panel.series[0].results, y)
     if measure.log:
         ax.set_yscale("log")
@@ -45,6 +44,7 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
             linewidths=0,
         )
         extra |= _off_axis(ax, "x", max_q, floor, returns, series.colour)
+    ax.set_xscale("log")  # only now: matplotlib warns of one that has just the bound
     panels.dress(ax, panel.title, MEASURES["max_q"].label, measure.label)
     for axis in (ax.xaxis, ax.yaxis)[: 1 + measure.log]:
         panels.plain_log_ticks(axis)
