@@ -215,7 +215,7 @@ def test_missing_runs_count_in_no_rate(undisturbed):
         jd.rerun(results, capacity=100, gamma=0.9, seed=2)
 
 
-def test_claims_rest_on_the_seeds_that_have_all_their_runs():
+def test_claims_get_no_verdict_while_runs_are_missing():
     study = api.find("two-tricks")
     coords = {axis.name: axis.labels for axis in study.axes} | {"seed": range(1, 9)}
     everywhere = xr.DataArray(np.ones((3, 4, 8), bool), coords)
@@ -227,10 +227,10 @@ def test_claims_rest_on_the_seeds_that_have_all_their_runs():
     results = xr.Dataset(dict.fromkeys(names, there) | numbers)
     judged = claims.judge("two-tricks", results, unchanged=True)
     assert "7 of 8 seeds" in judged.caveat
-    assert judged.claims[0].verdict == Verdict.HOLDS  # every vanilla run diverges
-    results["finished"] &= results.agent != "both"
-    judged = claims.judge("two-tricks", results, unchanged=True)
+    assert "7 of 7" in judged.claims[0].findings[0].measured
     assert {claim.verdict for claim in judged.claims} == {Verdict.NOT_JUDGED}
+    results["finished"] &= results.agent != "both"
+    assert "0 of 8 seeds" in claims.judge("two-tricks", results, unchanged=True).caveat
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in KEPT.glob("format-1*")))

@@ -63,25 +63,24 @@ class Judged(NamedTuple):
 
 
 def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> Judged:
-    """Measure each claim. Verdicts are given only for the published settings.
-
-    Of unfinished results, only the seeds that have all their runs are used.
-    """
+    """Measure each claim. Verdicts are given only for the published settings, whole."""
     source, claims, drawings = PUBLICATIONS[name]
-    caveat = "The claims are not judged: these settings differ from the published ones."
-    caveat = "" if unchanged else caveat
-    complete = results["finished"].all(axes(results)).values
-    if not complete.all():
+    caveat = ""
+    if not (complete := results["finished"].all(axes(results)).values).all():
         results = results.isel(seed=complete)
-        caveat = caveat or (
-            f"The claims rest on the {complete.sum():,} of {len(complete):,} seeds "
-            "that have all their runs."
+        caveat = (
+            "The claims are not judged while runs are missing. They are measured on "
+            f"the {complete.sum():,} of {len(complete):,} seeds that have all theirs."
         )
-    judged = [_judge(claim, results, unchanged) for claim in claims]
+    if not unchanged:
+        caveat = (
+            "The claims are not judged: these settings differ from the published ones."
+        )
+    judged = [_judge(claim, results, not caveat) for claim in claims]
     return Judged(source, caveat, judged, [] if caveat else [*drawings])
 
 
-def _judge(claim: Claim, results: xr.Dataset, unchanged: bool) -> JudgedClaim:
+def _judge(claim: Claim, results: xr.Dataset, decide: bool) -> JudgedClaim:
     findings, missing = [], 0
     for check in claim.checks:
         try:
@@ -93,7 +92,7 @@ def _judge(claim: Claim, results: xr.Dataset, unchanged: bool) -> JudgedClaim:
     if missing:
         text = f"{missing} of {len(claim.checks)} parts were not run"
         findings.append(Finding(text, Verdict.NOT_JUDGED))
-    if not unchanged:
+    if not decide:
         findings = [Finding(f.measured, Verdict.NOT_JUDGED) for f in findings]
     verdict = overall({finding.verdict for finding in findings})
     return JudgedClaim(claim.text, claim.rule, findings, verdict)
