@@ -6,6 +6,7 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import gymnax
 import numpy as np
@@ -69,6 +70,27 @@ def test_a_folder_keeps_runs_that_a_study_leaves_out(tmp_path, undisturbed, no_r
     assert len(pd.read_csv(tmp_path / "runs.csv")) == 5
     assert_same(jd.run(tmp_path / "study.toml", tmp_path), undisturbed("planning"))
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@missing_runs
+def test_labels_that_were_never_run_leave_no_trace(tmp_path, no_report):
+    def study(**bundles):
+        return replace(QUICK, grid={"case": bundles}, seeds=1)
+
+    def first_run_of(study):
+        stopped = mock.patch.object(collation, "store", side_effect=KeyboardInterrupt)
+        with stopped, pytest.raises(KeyboardInterrupt):
+            jd.run(study, tmp_path, shard="1/9")
+
+    first_run_of(study(a={}, typo={"gamma": 0.1}, b={"gamma": 0.2}))
+    first_run_of(study(b={"gamma": 0.3}, c={}))
+    assert jd.load(tmp_path).finished.to_series().to_dict() == {
+        ("a", 1): True,
+        ("b", 1): True,
+        ("c", 1): False,
+    }
+    jd.run(study(a={}), tmp_path)
+    assert jd.load(tmp_path).case.values.tolist() == ["a", "b"]
 
 
 @given(st.data())

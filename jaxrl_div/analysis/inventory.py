@@ -25,7 +25,8 @@ def missing(results: xr.Dataset) -> list[str]:
     ]
     for cell in cells[:MOST_CELLS]:
         labels = [
-            f"{n}={results[n].values[i]}" for n, i in zip(names, cell, strict=True)
+            f"{n.removesuffix('_setting')}={results[n].values[i]}"
+            for n, i in zip(names, cell, strict=True)
         ]
         seeds = sorted(results["seed"].values[absent[*cell]].tolist())
         spans = list(islice(_spans(seeds), MOST_SPANS + 1))

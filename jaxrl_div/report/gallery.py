@@ -109,6 +109,8 @@ def _mazes(results: xr.Dataset) -> Iterator[Captioned]:
     if mazes.has_mazes(results):
         for show, what in (("error", "error of V"), ("policy", "greedy policy")):
             chart = charts.maze(results, show)
+            ran = [p for p in chart.panels if p.series[0].results["finished"].any()]
+            chart = chart._replace(panels=ran)
             caption = f"The {what} at the end, for the first seed."
             if (count := len(chart.panels)) > MAX_MAZES:
                 caption += f" These are {MAX_MAZES} of {count}; jd.plot.maze draws any."

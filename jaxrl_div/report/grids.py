@@ -141,7 +141,7 @@ def _over_seeds(results: xr.Dataset, name: str, *axes: str) -> np.ma.MaskedArray
     values, finished = (
         results[each].transpose(*axes, ...).values for each in (name, "finished")
     )
-    masked = np.ma.array(values, float, mask=finished == 0)
+    masked: np.ma.MaskedArray = np.ma.array(values, float, mask=finished == 0)
     return masked.reshape(*values.shape[: len(axes)], -1)
 
 

@@ -47,8 +47,9 @@ def _events(
     if plan.side_by_side:
         with jax.default_device(plan.devices[0]):
             for task in queue:
-                if not stop():
-                    yield from tasks.execute(task, stop)
+                if stop():
+                    break
+                yield from tasks.execute(task, stop)
         return
     client, fresh = plan.placement.client, plan.study.has_plugins
     with Cluster(client, fresh=fresh) if client else Workers(plan.workers) as pool:

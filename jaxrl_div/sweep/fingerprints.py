@@ -7,6 +7,7 @@ import difflib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, compress, islice
+from typing import Any
 
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners import loop
@@ -39,7 +40,7 @@ def check_unchanged(folder: Folder, plan: Plan) -> None:
     for source in folder.sources if ours else ():
         if set(plan.fingerprints) == set(source.plugins):
             continue
-        begun = source.begun.reshape(len(source.study.cells), -1).any(1)
+        begun: Any = source.begun.reshape(len(source.study.cells), -1).any(1)
         cells = [
             _with_code_of(study, cell)
             for cell in compress(source.study.cells, begun)

@@ -54,14 +54,13 @@ class Folder:
         """The study that the folder will hold once `study` has run. Or refuse it."""
         whole = study
         try:
-            for source in reversed(self.sources):
-                if isinstance(source, Stored):
-                    whole = joining.joined(source.study, whole)
-                elif source.begun.any():
-                    joining.joined(joining.narrowed(source.study, source.begun), study)
-                    if source.finished.any():
-                        held = joining.narrowed(source.study, source.finished)
-                        whole = joining.joined(held, whole)
+            for journal in self.journals:
+                if journal.begun.any():  # its checkpoints must suit this study too
+                    joining.joined(
+                        joining.narrowed(journal.study, journal.begun), study
+                    )
+            for source in reversed(self.with_runs()):
+                whole = joining.joined(_kept(source), whole)
         except StudyError as error:
             raise occupied(self.path, "a study with other settings", error) from None
         self._check_unedited(whole)
@@ -166,7 +165,9 @@ def claimed(path: Path) -> Iterator[Folder]:
 
 
 def whole_of(sources: Sequence[Source]) -> Study:
-    return reduce(joining.joined, (source.study for source in sources))
+    """Of one folder's. An earlier journal counts only as far as it has runs."""
+    *earlier, last = sources
+    return reduce(joining.joined, [*map(_kept, earlier), last.study])
 
 
 def check_room(path: Path, needed: int, advice: str) -> None:
@@ -184,6 +185,13 @@ def occupied(path: Path, contents: str, detail: object = None) -> StudyError:
         f"{path} holds {contents}{detail}. It is left as it is. Choose another folder "
         "with --out (in Python, out=)."
     )
+
+
+def _kept(source: Source) -> Study:
+    """Seeds and labels that were asked for and never run leave no trace."""
+    if isinstance(source, Stored):
+        return source.study
+    return joining.narrowed(source.study, source.finished)
 
 
 def _check_is_ours(path: Path) -> None:
