@@ -216,6 +216,7 @@ def test_workers_end_with_their_parent(tmp_path, stop, status):
     # A shell that starts the tests in the background has them ignore Ctrl-C.
     main = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from jaxrl_div.sweep import progress; progress.LOG_SECONDS = 0;"
         "import jaxrl_div.__main__"
     )
     with subprocess.Popen(

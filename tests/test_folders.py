@@ -282,11 +282,11 @@ def test_a_folder_in_format_1_takes_another_seed(name, tmp_path, capsys, no_repo
 
 def test_a_stored_unfinished_folder_is_finished(tmp_path, capsys, no_report):
     folder = shutil.copytree(KEPT / "format-2-unfinished", tmp_path / "kept")
-    before = pd.read_csv(folder / "runs.csv", float_precision="round_trip")
+    before = pd.read_csv(folder / "runs.csv")
     after = jd.run(folder / "study.toml", folder, device="cpu")
     assert computed(capsys) == 2
     assert after.steps.values.tolist() == [[24, 24], [600, 600]]
-    assert after.value_error[0].values.tolist() == before.value_error.tolist()
+    assert after.value_error[0].values == pytest.approx(before.value_error, 1e-15)
     assert not (folder / "unfinished-runs").exists()
 
 

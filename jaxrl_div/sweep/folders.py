@@ -52,15 +52,13 @@ class Folder:
 
     def admit(self, study: Study) -> Study:
         """The study that the folder will hold once `study` has run. Or refuse it."""
-        whole = study
         try:
             for journal in self.journals:
                 if journal.begun.any():  # its checkpoints must suit this study too
                     joining.joined(
                         joining.narrowed(journal.study, journal.begun), study
                     )
-            for source in reversed(self.with_runs()):
-                whole = joining.joined(_kept(source), whole)
+            whole = reduce(joining.joined, [*map(_kept, self.with_runs()), study])
         except StudyError as error:
             raise occupied(self.path, "a study with other settings", error) from None
         self._check_unedited(whole)
