@@ -52,10 +52,10 @@ def in_folder(
 ) -> xr.Dataset | None:
     """The results of `whole`, or None if a shard of a large study is left in pieces."""
     study, sources = planned.study, folder.with_runs()
-    if progress and (count := folder.has(study).sum()):
-        print(
-            f"{count:,} of {study.num_runs:,} runs are stored already", file=sys.stderr
-        )
+    stored = folder.has(study)
+    if progress and stored.any():
+        said = f"{stored.sum():,} of {study.num_runs:,} runs are stored already"
+        print(said, file=sys.stderr)
     if planned.work or not sources:
         journal = Journal.of(folder.path, study, planned.layout, planned.fingerprints)
         journal = folder.open(journal)
@@ -66,7 +66,7 @@ def in_folder(
             )
             with closing(events):
                 journal.record(events, at_once=planned.side_by_side)
-    covered = folder.has(study) | planned.placement.share(study.num_runs)
+    covered = stored | planned.placement.share(study.num_runs)
     if planned.is_large and not covered.all():
         return None  # each shard's results would be as long as the whole study's
     return collation.store(folder, whole, sources, planned.workers)

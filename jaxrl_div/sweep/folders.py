@@ -99,10 +99,9 @@ class Folder:
         """Once the `finished` runs of `whole` are in the results."""
         for journal in self.journals:
             safe = np.ones(journal.study.num_runs, bool)
-            if journal.begun.any():
-                safe = np.append(finished, False)[
-                    joining.positions(journal.study, whole)
-                ]
+            if journal.checkpoints and journal.begun.any():
+                where = joining.positions(journal.study, whole)
+                safe = np.append(finished, False)[where]
             journal.tidy(safe)
         home = self.path / JOURNALS
         for begun in home.glob(f"*/{disk.PARTIAL}{HEADER}"):

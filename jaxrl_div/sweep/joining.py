@@ -46,6 +46,8 @@ def narrowed(study: Study, runs: np.ndarray) -> Study:
     """Without the seeds and labels that none of these runs has."""
     cube, dims = runs.reshape(study.shape), set(range(len(study.shape)))
     *used, seeds = (cube.any(tuple(dims - {dim})) for dim in sorted(dims))
+    if all(kept.all() for kept in (*used, seeds)):
+        return study
     grid = {
         axis.name: study.entries(axis.name, np.flatnonzero(kept))
         for axis, kept in zip(study.axes, used, strict=True)
