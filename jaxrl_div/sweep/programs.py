@@ -39,9 +39,14 @@ class Program(NamedTuple):
         """Each device applies it to its own lanes, so they never talk to each other."""
         if len(self.devices) < 2:
             return function
+
+        def local(*arguments: Any) -> Any:
+            # JAX 0.11's compiler crashes on reading an empty array that is sharded.
+            return function(*jax.tree.map(_afresh_if_empty, arguments))
+
         mesh = self.sharding.mesh
         return jax.shard_map(
-            function, mesh=mesh, in_specs=specs, out_specs=LANES, check_vma=False
+            local, mesh=mesh, in_specs=specs, out_specs=LANES, check_vma=False
         )
 
     def functions(self, *, vectorise: bool) -> loop.Batch:
@@ -82,6 +87,10 @@ def _compile(program: Program, tree: Any, likes: tuple[Any, ...]) -> loop.Batch:
     advance = jit(functions.advance, donate_argnums=1).lower(hypers, carry, np.int32(0))
     finish = jit(functions.finish).lower(hypers, carry)
     return loop.Batch(begin, advance.compile(options), finish.compile())
+
+
+def _afresh_if_empty(leaf: jax.Array) -> jax.Array:
+    return leaf if leaf.size else jax.numpy.zeros(leaf.shape, leaf.dtype)
 
 
 @cache
