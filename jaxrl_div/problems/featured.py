@@ -54,7 +54,7 @@ class Featured:
         return packing.to_word(position.state.state)[None]
 
     def unpack(self, words: Array) -> Array:
-        return self.observe(packing.from_word(words[:, 0]))
+        return self.observe(packing.from_word(words[..., 0]))
 
     def reset(self, traced: Any, key: Array) -> Position:
         env = self.mdp.to_gymnax(self.max_episode_steps)

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrl_div.operators.spelling import once
+
 # A whole number rides in the low bits of the float 1.0, and is read back with one mask.
 # A float-to-integer conversion saturates, and compiles to branches.
 ONE = 0x3F800000
@@ -35,7 +37,7 @@ class Floats:
         return obs
 
     def unpack(self, words: Array) -> Array:
-        """[B, W] -> [B, D]."""
+        """[..., W] -> [..., D]."""
         return words
 
 
@@ -57,8 +59,8 @@ class Bits(Floats):
 
     def unpack(self, words: Array) -> Array:
         fields = (from_word(words)[..., None] >> self._shifts) & (2**self.width - 1)
-        flat = fields.reshape(len(words), self.words * len(self._shifts))
-        return flat[:, : self.size].astype(jnp.float32)
+        numbers = once(fields.astype(jnp.float32))  # or each would cost a division
+        return numbers.reshape(*words.shape[:-1], -1)[..., : self.size]
 
     @property
     def _shifts(self) -> Array:
@@ -78,4 +80,4 @@ class OneHot(Floats):
         return to_word(position)[None]
 
     def unpack(self, words: Array) -> Array:
-        return jax.nn.one_hot(from_word(words[:, 0]), self.size, dtype=jnp.float32)
+        return jax.nn.one_hot(from_word(words[..., 0]), self.size, dtype=jnp.float32)

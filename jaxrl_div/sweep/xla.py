@@ -11,6 +11,10 @@ FLAGS = "--xla_backend_extra_options=" + ",".join(
         "xla_cpu_disable_loop_unrolling",
         # A batch of 32 is three passes of a vector-matrix product, in 16 registers.
         "xla_llvm_dot_tiling_factor=11",
+        # Without this, a matrix product in such a loop is 15 times slower.
+        "xla_force_enable_experimental_llvm_ir_gemm",
+        # Six rows by two registers. With three or more, XLA writes past a row's end.
+        "xla_llvm_ir_gemm_tile_size=6:4:2*vectwidth",
     ]
 )
 

@@ -27,9 +27,7 @@ def tuning(structure: Structure) -> Tuning:
         cpu_width=1,
         cpu_block=blocks[0],
         accelerator_block=blocks[1],
-        # Inside one function, XLA multiplies matrices by naive loops, up to 30 times
-        # slower than its library. Only thin linear and shallow networks escape that.
-        fuse_loop=network.is_thin,
+        fuse_loop=not network.needs_library,
         scratch_bytes=3 * 4 * at_once * network.activations,
     )
 

@@ -1,6 +1,7 @@
 """Q-networks: optional convolutions, ReLU layers and a linear head, or a user's own."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrl_div.learners.dqn import normalised, shallow
+from jaxrl_div.learners.dqn import layers, normalised, shallow
 from jaxrl_div.learners.dqn.plugged import Plugged
-from jaxrl_div.operators.spelling import dot, kept, total
+from jaxrl_div.operators.spelling import kept, total
 
 
 class Layer(NamedTuple):
@@ -29,7 +30,7 @@ class Normalised(NamedTuple):
 
 Params = Any  # a tuple of layers, or whatever a user's `init` returns
 
-THIN = 16  # inputs or actions that are still worth unrolling
+CACHED = 2**17  # weights of a layer, past which the library's packing pays
 KERNEL = 3
 
 
@@ -67,14 +68,14 @@ class Network:
         return math.prod(self.obs_shape) + 2**10
 
     @property
-    def is_thin(self) -> bool:
-        """Whether it has no matrix product worth a library call."""
-        return False
+    def needs_library(self) -> bool:
+        """Whether its products are faster by a call than inside a fused loop."""
+        return True
 
 
 @dataclass(frozen=True)
 class Layered(Network):
-    """Any number of layers, by matrix products and JAX's own derivatives."""
+    """Any number of layers."""
 
     channels: tuple[int, ...]  # of 3 × 3 convolutions with no padding
     hidden: tuple[int, ...]
@@ -83,27 +84,22 @@ class Layered(Network):
 
     def init(self, key: Array) -> Params:
         """Weights and biases from U(±1/√fan-in)."""
-        layers = []
+        drawn = []
         for index, (_, inputs, outputs) in enumerate(self._products):
-            drawn = inputs**-0.5 * jax.random.uniform(
+            both = inputs**-0.5 * jax.random.uniform(
                 jax.random.fold_in(key, index), (inputs + 1, outputs), jnp.float32, -1
             )
-            layers.append(Layer(drawn[:-1], drawn[-1]))
-        *hidden, head = layers
+            drawn.append(Layer(both[:-1], both[-1]))
+        *hidden, head = drawn
         return *map(self._with_norm, hidden), Layer(head.w.T, head.b)
 
     def forward(self, params: Params, obs: Array) -> tuple[Array, list[Array]]:
-        *hidden, head = params
-        x = obs.reshape(len(obs), *self.obs_shape[:2], -1) if self.channels else obs
-        activations = []
-        for index, layer in enumerate(hidden):
-            x = _patches(x) if index < len(self.channels) else x.reshape(len(x), -1)
-            x = dot(x, layer.w) + layer.b
-            if self.layer_norm:
-                x = layer.gain * _standardised(x) + layer.offset
-            activations.append(x := jax.nn.relu(x))
-        head = self._folded(head)
-        return dot(x.reshape(len(x), -1), head.w.T) + head.b, activations
+        last, activations = self._hidden(params, obs, layers.affine)
+        return layers.values(last, *self._folded(params[-1])), activations
+
+    def taken(self, params: Params, obs: Array, action: Array) -> Array:
+        last, _ = self._hidden(params, obs, layers.trained_affine)
+        return layers.taken(last, *self._folded(params[-1]), action)
 
     @property
     def work(self) -> int:
@@ -114,9 +110,8 @@ class Layered(Network):
         return sum(places * sum(ends) for places, *ends in self._products)
 
     @property
-    def is_thin(self) -> bool:
-        ends = max(math.prod(self.obs_shape), self.num_actions)
-        return ends <= THIN and not self.channels and len(self.hidden) <= 1
+    def needs_library(self) -> bool:
+        return any(math.prod(ends) > CACHED for _, *ends in self._products)
 
     @property
     def _products(self) -> list[tuple[int, int, int]]:
@@ -130,6 +125,20 @@ class Layered(Network):
         for outputs in (*self.hidden, self.num_actions + self.dueling):
             products.append((1, inputs, inputs := outputs))
         return products
+
+    def _hidden(
+        self, params: Params, obs: Array, affine: Callable[..., Array]
+    ) -> tuple[Array, list[Array]]:
+        """What the head takes, [B, H], and each hidden layer's activations."""
+        x = obs.reshape(len(obs), *self.obs_shape[:2], -1) if self.channels else obs
+        activations = []
+        for index, layer in enumerate(params[:-1]):
+            x = _patches(x) if index < len(self.channels) else x.reshape(len(x), -1)
+            z = affine(x.reshape(-1, x.shape[-1]), layer.w, layer.b)
+            if self.layer_norm:
+                z = layer.gain * _standardised(z) + layer.offset
+            activations.append(x := layers.relu(z).reshape(*x.shape[:-1], -1))
+        return x.reshape(len(x), -1), activations
 
     def _with_norm(self, layer: Layer) -> Layer | Normalised:
         if not self.layer_norm:
@@ -149,17 +158,18 @@ class Shallow(Layered):
     """The same function of the same parameters, for one hidden layer and few inputs."""
 
     def values(self, params: Params, obs: Array) -> Array:
-        return shallow.values(*self._plain(params, obs))
+        *first, w, b = self._plain(params, obs)
+        return layers.values(layers.relu(layers.affine(*first)), w, b)
 
     def taken(self, params: Params, obs: Array, action: Array) -> Array:
         return shallow.taken(*self._plain(params, obs), action)
 
     def _plain(self, params: Params, obs: Array) -> tuple[Array, ...]:
-        """The weights and inputs of a plain network that gives the same Q."""
+        """The inputs and weights of a plain network that gives the same Q."""
         first, head = params
         if self.layer_norm:
             *first, obs = normalised.as_plain(*first, obs)
-        return *first, *self._folded(head), obs
+        return obs, *first, *self._folded(head)
 
 
 @dataclass(frozen=True)
@@ -191,7 +201,9 @@ class Own(Network):
 def layered(*fields: Any) -> Layered:
     """The faster spelling."""
     network = Layered(*fields)
-    return Shallow(*fields) if network.is_thin and network.hidden else network
+    is_thin = max(math.prod(network.obs_shape), network.num_actions) <= layers.THIN
+    is_shallow = len(network.hidden) == 1 and not network.channels
+    return Shallow(*fields) if is_thin and is_shallow else network
 
 
 def _patches(images: Array) -> Array:

@@ -43,11 +43,11 @@ def write(memory: Array, t: Array, experience: Experience) -> Array:
 
 
 def read(memory: Array, slots: Array, env: Any) -> Experience:
-    ends = [env.words, 2 * env.words]
-    obs, next_obs, scalars = jnp.split(rows(memory, slots), ends, 1)
+    words, scalars = jnp.split(rows(memory, slots), [2 * env.words], 1)
+    both = env.unpack(words.reshape(len(words), 2, env.words))
     return Experience(
-        env.unpack(obs),
-        env.unpack(next_obs),
+        both[:, 0],
+        both[:, 1],
         from_word(scalars[:, 0]),
         scalars[:, 1],
         scalars[:, 2],
