@@ -1,24 +1,21 @@
-"""Time contenders in turn, each in a process of its own, pinned to the same cores.
+"""Time contenders in turn, each in a process of its own. It needs Linux.
 
 Machines drift by tens of percent, so only figures from one race can be compared.
-Pinning needs Linux.
 """
 
 import json
-import math
 import os
 import statistics
 import subprocess
 import sys
+import sysconfig
 import time
 from contextlib import ExitStack, suppress
-from importlib.metadata import version
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-
-from jaxrl_div.sweep.origins import cpu_fact
 
 HERE = Path(__file__).parent
 CORES = sorted(os.sched_getaffinity(0))
@@ -27,98 +24,104 @@ os.environ["JAXRL_DIV_CACHE"] = ""  # every compilation is paid for, as the peer
 
 
 class Entry(NamedTuple):
-    python: Path
-    script: Path
+    script: str | Path  # in contenders/, unless it is absolute
     job: dict
+    is_peer: bool = False
 
 
 class Timing(NamedTuple):
     rate: float  # updates per second, the median of the rounds
     compile_seconds: float
+    peak_bytes: float  # of its processes, or on an accelerator of that
 
 
-def ours(**job):
-    return Entry(Path(sys.executable), HERE / "contenders/ours.py", job)
+def race(entries, rounds, device="cpu"):
+    """{name: Timing} for {name: Entry}. While one is timed, no other computes.
 
-
-def beside(script, **job):
-    """A baseline that runs in our own environment."""
-    return Entry(Path(sys.executable), HERE / "contenders" / script, job)
-
-
-def peer(script, **job):
-    """A script run in the peers' own environment, which has our version of JAX."""
-    folder = HERE / f".venv-jax{version('jax')}"
-    python = folder / "bin/python"
-    if not (folder / "ready").exists():
-        same = [
-            f"{name}=={version(name)}" for name in ("jax", "jaxlib", "flax", "optax")
-        ]
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run(
-            [python, "-m", "pip", "install", "-q", *PEERS, *same], check=True
-        )
-        (folder / "ready").touch()
-    return Entry(python, HERE / "contenders" / script, job)
-
-
-def race(entries, rounds):
-    """{name: Timing} for {name: Entry}. Only one process computes at a time."""
-    environment = os.environ | {
-        "JAX_PLATFORMS": "cpu",
-        "PYTHONPATH": str(HERE / "contenders"),
-        "OPENBLAS_NUM_THREADS": "1",  # it starts threads before a contender is pinned
-        "PYTHONWARNINGS": "ignore",
-    }
+    On a CPU each has one core, unless its job lists `cores`.
+    """
+    names, processes, compiling = list(entries), {}, {}
+    rates, peaks = {name: [] for name in names}, {}
     with ExitStack() as stack:
-        processes, compiling = {}, {}
-        for name, (python, script, job) in entries.items():
-            processes[name] = stack.enter_context(
-                subprocess.Popen(
-                    [python, script, json.dumps({"cores": CORES[-1:]} | job)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    text=True,
-                    env=environment,
+        for first in range(0, len(names), len(CORES)):
+            together = names[first : first + len(CORES)]
+            for name, core in zip(together, CORES, strict=False):
+                cores = [core] if device == "cpu" else CORES
+                processes[name] = stack.enter_context(
+                    _start(entries[name], cores, device)
                 )
-            )
-            compiling[name] = float(processes[name].stdout.readline())
-        rates = {name: [] for name in entries}
-        for _ in range(rounds):
-            for name, process in processes.items():
-                print(file=process.stdin, flush=True)
-                rates[name].append(float(process.stdout.readline()))
-    return {n: Timing(statistics.median(rates[n]), compiling[n]) for n in entries}
+            compiling |= {name: _answer(name, processes)[0] for name in together}
+        for name in names * rounds:
+            print(file=processes[name].stdin, flush=True)
+            rate, peaks[name] = _answer(name, processes)
+            rates[name].append(rate)
+    return {
+        name: Timing(statistics.median(rates[name]), compiling[name], peaks[name])
+        for name in names
+    }
 
 
-def command(*words):
-    """Run `jaxrl-div` on the CPU. Returns its seconds, and its peak of summed RSS."""
+def command(*words, device="cpu", quiet=False, **environment):
+    """Run `jaxrl-div`. Returns its seconds, and its peak of summed RSS."""
     began, peak = time.perf_counter(), 0
-    words = [sys.executable, "-m", "jaxrl_div", *words, "--device=cpu"]
-    with psutil.Popen(words, stdout=subprocess.DEVNULL) as process:
+    words = [*words, f"--device={device}"] if words[0] == "run" else words
+    with psutil.Popen(
+        [sys.executable, "-m", "jaxrl_div", *words],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL if quiet else None,
+        env=os.environ | environment,
+    ) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(each.memory_info().rss for each in family))
                 process.wait(0.1)
     if process.returncode:
-        sys.exit(process.returncode)
+        sys.exit(f"jaxrl-div {' '.join(map(str, words))} failed.")
     return time.perf_counter() - began, peak
 
 
-def describe_machine():
-    print(f"{cpu_fact('model name')}, {len(CORES)} cores, JAX {version('jax')}\n")
+def _start(entry, cores, device):
+    python = _peers_python() if entry.is_peer else sys.executable
+    inherited = [] if entry.is_peer else os.environ.get("PYTHONPATH", "").split(":")
+    environment = os.environ | {
+        "PYTHONPATH": ":".join([str(HERE / "contenders"), *filter(None, inherited)]),
+        "OPENBLAS_NUM_THREADS": "1",  # it starts threads before a contender is pinned
+        "PYTHONWARNINGS": "ignore",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # they share the GPU
+    }
+    if device == "cpu":
+        environment["JAX_PLATFORMS"] = "cpu"
+    job = json.dumps({"cores": cores} | entry.job)
+    return subprocess.Popen(
+        [python, HERE / "contenders" / entry.script, job],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=environment,
+    )
 
 
-def print_table(corner, columns):
-    """A Markdown table of {column: {row: text}}."""
-    rows = next(iter(columns.values()))
-    print(f"| {corner} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
-    for row in rows:
-        print(f"| {row} | {' | '.join(cells[row] for cells in columns.values())} |")
+def _answer(name, processes):
+    if not (line := processes[name].stdout.readline()):
+        sys.exit(f"{name} failed.")
+    return [*map(float, line.split())]
 
 
-def cell(timing):
-    rate = f"{timing.rate / 1e3:.{0 if timing.rate > 1e4 else 1}f}"
-    seconds = timing.compile_seconds
-    return f"{rate} ({seconds:.1f} s)" if math.isfinite(seconds) else rate
+@cache
+def _peers_python():
+    """Of an environment with the peers' packages, and behind them all of ours.
+
+    The peers need an older gymnax. They get our JAX, with its accelerator's plug-in.
+    """
+    folder = HERE / f".venv-peers-{sys.implementation.cache_tag}"
+    python, base = folder / "bin/python", {"base": folder, "platbase": folder}
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", base))
+    (packages / "ours.pth").write_text("\n".join(sys.path[1:]))
+    subprocess.run(
+        [python, "-I", "-m", "pip", "install", "-q", "--no-warn-conflicts", *PEERS],
+        check=True,
+    )
+    return python

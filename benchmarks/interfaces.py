@@ -1,30 +1,54 @@
-"""Each interface on one core, on shapes that were not tuned for, beside a baseline."""
+"""One study through each of our interfaces, beside its baselines."""
 
-from arena import cell, describe_machine, ours, peer, print_table, race
+import os
+import tempfile
+from pathlib import Path
 
-SHAPES = {  # steps for each of 25 seeds, then the job
-    "[128], batch 32": (10_000, "CartPole-v1", [128], 32),
-    "[32], batch 8": (20_000, "MountainCar-v0", [32], 8),
-    "[512], batch 128": (1000, "Acrobot-v1", [512], 128),
-    "[64, 64], batch 32": (3000, "CartPole-v1", [64, 64], 32),
-    "[256, 256], batch 64": (400, "CartPole-v1", [256, 256], 64),
-    "MinAtar [128], batch 32": (600, "Breakout-MinAtar", [128], 32),
-}
+from arena import CORES, HERE, Entry, Timing, command, race
+from tables import costs, thousands
 
-describe_machine()
-columns = {}
-for name, (steps, env, hidden, batch_size) in SHAPES.items():
-    job = {
-        "env": env,
-        "hidden": hidden,
-        "batch_size": batch_size,
-        "capacity": steps,
-        "steps": steps,
-        "seeds": 25,
+import jaxrl_div as jd
+from jaxrl_div.sweep import files
+
+INPUTS = {"TenActions": f"{HERE}/contenders/ten_actions.py:TenActions"}
+
+
+def compare(study, baselines, options, shorter):
+    """The timings, and the cells of their row.
+
+    `shorter` is the study for the pure functions, which can be much slower.
+    """
+    entries = {
+        "jd.run": Entry("ours.py", {"study": study}),
+        "pure": Entry("ours.py", {"study": shorter, "pure": True}),
     }
-    entries = {"conventional recipe": peer("conventional.py", **job)} | {
-        interface: ours(**job, network="mlp", interface=interface)
-        for interface in ("jd.run", "jd.dqn.train", "command")
+    if options.device == "cpu":
+        batched = {"study": shorter, "pure": True, "schedule": "accelerator"}
+        entries["pure, one vmap"] = Entry("ours.py", batched)
+    timings = race(baselines | entries, options.rounds, options.device)
+    timings["command"] = through_command(study, options.device)
+
+    best = max((timings[name] for name in baselines), key=lambda timing: timing.rate)
+    cells = {name: thousands(timings[name]) for name in baselines}
+    for name in ("jd.run", "command", *list(entries)[1:]):
+        cells[name] = (
+            f"{thousands(timings[name])} ({timings[name].rate / best.rate:.2f}×)"
+        )
+    cells["costs: fastest baseline"] = costs(best)
+    cells |= {
+        name + " ": costs(timings[name]) for name in ("jd.run", "command", "pure")
     }
-    columns[name] = {row: cell(timing) for row, timing in race(entries, 3).items()}
-print_table("thousand updates/s (compilation)", columns)
+    return timings, cells
+
+
+def through_command(study, device):
+    """Its rate while it trains. Starting and the report are timed in `waiting`."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, out = Path(folder, "study.toml"), Path(folder, "out")
+        file.write_text(files.dumps(jd.Study(**study, inputs=INPUTS)))
+        os.sched_setaffinity(0, CORES[-1:] if device == "cpu" else CORES)
+        _, peak = command("run", file, "--out", out, device=device, quiet=True)
+        os.sched_setaffinity(0, CORES)
+        found = jd.load(out)
+    rate = int(found.updates.sum()) / found.training_seconds
+    return Timing(rate, found.compile_seconds, peak)

@@ -11,7 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from arena import CORES, command, describe_machine, print_table
+from arena import CORES, command
+from tables import describe_machine, print_table
 
 import jaxrl_div as jd
 from jaxrl_div import api

@@ -4,7 +4,8 @@ import argparse
 import os
 import statistics
 
-from arena import CORES, describe_machine, print_table
+from arena import CORES
+from tables import describe_machine, print_table
 
 import jaxrl_div as jd
 from jaxrl_div.learners.dqn.settings import DIAGNOSTICS

@@ -16,7 +16,8 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from arena import CORES, describe_machine, print_table
+from arena import CORES
+from tables import describe_machine, print_table
 
 import jaxrl_div as jd
 from jaxrl_div.sweep import files

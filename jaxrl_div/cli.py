@@ -17,7 +17,7 @@ import typer
 from jaxrl_div import api
 from jaxrl_div.errors import StudyError, StudyWarning
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import files, overrides, placement, process, stopping
+from jaxrl_div.sweep import cache, files, overrides, placement, process, stopping
 
 if TYPE_CHECKING:
     from jaxrl_div.sweep.plan import Plan
@@ -116,7 +116,7 @@ def run(
     ] = False,
 ) -> None:
     """Run a study or go on with it, store its results and draw its report."""
-    with _exit_status():
+    with _exit_status(), cache.for_the_command():
         chosen = overrides.apply(
             api.find(study), seeds=seeds, only=only or [], fixed=fixed or []
         )
@@ -124,9 +124,7 @@ def run(
         # The jobs of an array run at once, and a folder takes one at a time.
         share = ".shard-{}-of-{}".format(*where.shard) if shard else ""
         folder = out or Path("results", _folder_name(chosen.name) + share)
-        if (
-            where.device == "cpu"
-        ):  # this process is ours, so it can leave a GPU untouched
+        if where.device == "cpu":  # our own process can leave a GPU untouched
             os.environ["JAX_PLATFORMS"] = "cpu"
         if dry_run:
             _print_plan(api.plan(chosen, folder.expanduser(), where), folder)

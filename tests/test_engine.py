@@ -139,7 +139,9 @@ def loops_left_to_the_runtime(task):
     return text[text.index("ENTRY") :].count(" while(")
 
 
-@pytest.mark.parametrize(("hidden", "fused"), [([128], True), ([64, 64], False)])
+@pytest.mark.parametrize(
+    ("hidden", "fused"), [([128], True), ([64, 64], True), ([512, 512], False)]
+)
 def test_workers_fuse_the_loop_only_where_that_is_faster(hidden, fused):
     study = jd.Study(settings={"env": "Acrobot-v1", "hidden": hidden})
     with loky.ProcessPoolExecutor(1, env=workers.ENVIRONMENT) as pool:
@@ -150,7 +152,7 @@ def test_workers_fuse_the_loop_only_where_that_is_faster(hidden, fused):
 def test_an_option_that_xla_rejects_is_left_out(monkeypatch):
     task = next(planned(SHORT).tasks())
     expected = jd.run(SHORT, device="cpu").max_q.values.flat[task.runs[0]]
-    monkeypatch.setattr(xla, "compiler_options", lambda fuse: {"xla_no_such_thing": 1})
+    monkeypatch.setattr(xla, "worker_options", lambda fuse: {"xla_no_such_thing": 1})
     *_, found, _ = tasks.execute(task, stopping.never)
     assert found.outcome["max_q"] == pytest.approx(expected, abs=1e-4)
 

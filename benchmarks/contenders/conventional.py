@@ -3,7 +3,7 @@
 from protocol import compile_over_seeds, serve
 
 
-def prepare(env, hidden, batch_size, capacity, steps, seeds):
+def prepare(env, hidden, batch_size, capacity, conv, steps, seeds):
     import flashbax
     import gymnax
     import jax
@@ -13,6 +13,13 @@ def prepare(env, hidden, batch_size, capacity, steps, seeds):
 
     game, rules = gymnax.make(env)
     layers = [part for size in hidden for part in (linen.Dense(size), linen.relu)]
+    if conv:
+        layers = [
+            lambda x: x.reshape(*x.shape[:-1], 10, 10, -1),
+            linen.Conv(16, (3, 3), padding="VALID"),
+            lambda x: linen.relu(x).reshape(*x.shape[:-3], -1),
+            *layers,
+        ]
     network = linen.Sequential([*layers, linen.Dense(game.num_actions)])
     adam = optax.adam(1e-3)
     epsilon = optax.linear_schedule(1.0, 0.1, 40_000)

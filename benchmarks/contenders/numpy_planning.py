@@ -14,9 +14,7 @@ import jaxrl_div as jd
 from jaxrl_div.learners.planning.config import FIRST_SWEEPS
 
 
-def prepare(
-    problem, features, grid, seeds, dense, problem_params=None, max_sweeps=30_000
-):
+def prepare(problem, features, grid, seeds, problem_params=None, max_sweeps=30_000):
     mdp = jd.problem(problem, **problem_params or {})
     phi, live = jd.features(mdp, features), ~mdp.terminal[:, None]
     successors, rewards = mdp.successors[..., 0], mdp.expected_rewards[..., None]
@@ -28,7 +26,7 @@ def prepare(
             linalg.inv(np.tril(gram.toarray())),
             sparse.triu(gram, 1).toarray(),
         )
-    phi, transposed = (m.toarray() if dense else m.tocsr() for m in (phi, phi.T))
+    phi, transposed = phi.tocsr(), phi.T.tocsr()
 
     truths = {gamma: mdp.q_star(gamma).max(1) for gamma in grid["gamma"]}
     point_ends = set(FIRST_SWEEPS.tolist())

@@ -1,62 +1,78 @@
-"""jaxrl_div, through one of its interfaces. Each is timed whole, from the outside."""
+"""jaxrl_div, through `jd.run` or the pure functions. Each is timed from the outside."""
 
-import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 from protocol import serve
 
-import jaxrl_div as jd
-from jaxrl_div.sweep import files
-
 
 def through_run(study):
-    first = jd.run(study, device="cpu", progress=False)
+    import jax.numpy as jnp
+
+    import jaxrl_div as jd
+
+    jnp.ones(3).sum()  # as in a notebook, JAX has started, with no flags of ours
+    first = jd.run(study, progress=False)
 
     def train():
-        return int(jd.run(study, device="cpu", progress=False).updates.sum())
+        return int(jd.run(study, progress=False).updates.sum())
 
-    return train, first.compile_seconds / first.workers
+    return train, first.compile_seconds / max(first.workers, 1)
 
 
-def through_train(study):
+def through_train(study, schedule):
+    import jaxrl_div as jd
+
     structure, hypers = jd.dqn.configure(**study.settings)
 
     def train():
-        return int(jd.dqn.train(structure, hypers, study.seed_list)["updates"].sum())
+        found = jd.dqn.train(structure, hypers, study.seed_list, schedule=schedule)
+        return int(found["updates"].sum())
 
-    clock = [time.perf_counter()]
-    for _ in range(2):
-        train()
-        clock.append(time.perf_counter())
-    return train, (clock[1] - clock[0]) - (clock[2] - clock[1])
+    return train, first_call_extra(train)
 
 
-def through_command(study):
-    """Every call starts, compiles, stores and reports afresh, and is charged for it."""
+def through_loop(study, schedule):
+    """The linear learners have no public pure function. This is the one they run."""
+    import jax
+    import numpy as np
+
+    from jaxrl_div.learners import loop, schedules
+    from jaxrl_div.sweep import groups
+
+    learner, seeds = study.settings_type.learner(), np.uint32(study.seed_list)
+    side_by_side = schedules.side_by_side(schedule, jax.default_backend())
+    pure = jax.jit(loop.train, static_argnums=(0, 1), static_argnames="side_by_side")
+    with loop.numerics(learner):
+        found = list(groups.of(learner, study.cells))
+
+    def train_group(cells, structure, hypers):
+        hypers = jax.tree.map(lambda leaf: leaf.repeat(len(seeds), 0), hypers)
+        runs = hypers, np.tile(seeds, len(cells))
+        with loop.numerics(learner):
+            _, outcome = pure(learner, structure, *runs, side_by_side=side_by_side)
+            return int(outcome["updates"].sum())
 
     def train():
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "s.toml").write_text(files.dumps(study))
-            words = ["-m", "jaxrl_div", "run", "s.toml", "--out=out", "--device=cpu"]
-            subprocess.run(
-                [sys.executable, *words], cwd=folder, check=True, capture_output=True
-            )
-            return int(jd.load(Path(folder, "out")).updates.sum())
+        return sum(train_group(*group) for group in found)
 
-    return train, float("nan")
+    return train, first_call_extra(train)
 
 
-def prepare(seeds, interface="jd.run", kind="dqn", grid=None, **settings):
-    through = {
-        "jd.run": through_run,
-        "jd.dqn.train": through_train,
-        "command": through_command,
-    }
-    study = jd.Study(kind=kind, settings=settings, grid=grid or {}, seeds=seeds)
-    return through[interface](study)
+def first_call_extra(function):
+    clock = [time.perf_counter()]
+    for _ in range(2):
+        function()
+        clock.append(time.perf_counter())
+    return (clock[1] - clock[0]) - (clock[2] - clock[1])
+
+
+def prepare(study, pure=False, schedule=None):
+    import jaxrl_div as jd
+
+    study = jd.Study(**study)
+    if not pure:
+        return through_run(study)
+    return (through_train if study.kind == "dqn" else through_loop)(study, schedule)
 
 
 serve(prepare)

@@ -3,7 +3,10 @@
 from protocol import compile_over_seeds, serve
 
 
-def prepare(env, hidden, batch_size, capacity, steps, seeds):
+def prepare(env, hidden, batch_size, capacity, conv, steps, seeds):
+    if conv:  # it has no such network
+        return lambda: 0, float("nan")
+
     from flax import linen
     from rejax import DQN
 

@@ -96,7 +96,7 @@ class Plugin:
     def file_name(self) -> str | None:
         """For a copy of its text, if it is a file of the study's."""
         text = self.code.text
-        return None if text is None else f"{_digest(text)}.py"
+        return None if text is None else f"{digest(text)}.py"
 
 
 def adopt(value: Any) -> Plugin | None:
@@ -130,7 +130,7 @@ def find(name: str, reference: str, folder: Path) -> Plugin | None:
 
 def fingerprint(name: str, lowered: Any) -> str:
     """A name, and a digest of the traced program."""
-    return f"{name} {_digest(lowered.as_text().encode())}"
+    return f"{name} {digest(lowered.as_text().encode())}"
 
 
 def _member(holder: Any, name: str) -> Any:
@@ -139,7 +139,7 @@ def _member(holder: Any, name: str) -> Any:
     return getattr(holder, name)
 
 
-def _digest(text: bytes) -> str:
+def digest(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:16]
 
 
@@ -152,7 +152,7 @@ def _module(name: str, text: bytes | None, folder: Path | None) -> ModuleType:
         importlib.invalidate_caches()
         if text is None:
             return importlib.import_module(name)
-        module = ModuleType(f"plugin_{_digest(text)}")
+        module = ModuleType(f"plugin_{digest(text)}")
         module.__file__ = name
         sys.modules[module.__name__] = module  # dataclasses look their module up
         exec(compile(text, name, "exec"), vars(module))

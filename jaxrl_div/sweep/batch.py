@@ -8,15 +8,20 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_div.sweep import checkpoints, origins, programs
+from jaxrl_div.sweep import checkpoints, groups, origins, programs
 from jaxrl_div.sweep.checkpoints import PADDING, Checkpoint, Saved
-from jaxrl_div.sweep.events import COMPILING, TRAINING, Finished, Tick
+from jaxrl_div.sweep.events import COMPILING, SECONDS, TRAINING, Finished, Tick
 from jaxrl_div.sweep.programs import LANES, Program
 
 # A narrower batch must be compiled anew. That is done once finished runs have wasted
 # about as long, counted in blocks of one run on a CPU. A count, unlike a clock, is the
 # same on every attempt.
 PATIENCE_ON_A_CPU, PATIENCE = 2**8, 2**13
+
+
+def of_lanes(inputs: Any, lanes: Any) -> Any:
+    """A lone run gets no axis of lanes."""
+    return jax.tree.map(lambda leaf: leaf[lanes if len(lanes) > 1 else 0], inputs)
 
 
 class Batch:
@@ -37,12 +42,12 @@ class Batch:
 
         kinds = {d.device_kind for d in program.devices if d.platform != "cpu"}
         self._origin = origins.here(program.schedule, ", ".join(sorted(kinds)))
-        self._seconds, self._clock = np.zeros(3), time.perf_counter()
+        self._seconds, self._clock = np.zeros(len(SECONDS)), time.perf_counter()
         self._compile()
 
     @property
     def nbytes(self) -> int:
-        return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(self._carry))
+        return groups.nbytes(self._carry)
 
     def begin(self) -> None:
         """Unless it has been restored."""
@@ -61,8 +66,8 @@ class Batch:
 
     def tick(self) -> Tick:
         real, fraction = self._runs != PADDING, self._done.astype(float)
+        self._note_updates()
         if self._status is not None:
-            self._updates[self._lanes] = self._status.updates
             fraction[self._lanes] = self._status.fraction
         sums = self._done, fraction, self._updates - self._earlier
         return Tick(int(self._runs.max()), *(x[real].sum().item() for x in sums))
@@ -76,24 +81,23 @@ class Batch:
             outcome = {name: np.asarray(x)[picked] for name, x in outcome.items()}
             self._unclaimed[self._lanes[new]] = False
             self._account(TRAINING)
-            seconds, self._seconds = self._seconds, np.zeros(3)
+            seconds, self._seconds = self._seconds, np.zeros(len(SECONDS))
             yield Finished(self._runs[self._lanes[new]], outcome, self._origin, seconds)
 
     @property
     def is_sparse(self) -> bool:
         """Whether half the lanes of every device could go, and it is time they did."""
         learner, structure, _, devices = self._program
-        if not devices or 2 * self._kept().size > len(self._lanes):
+        if not devices:
             return False
         patience = PATIENCE_ON_A_CPU if devices[0].platform == "cpu" else PATIENCE
-        return (
-            self._idle >= patience * len(devices) * learner.tuning(structure).cpu_block
-        )
+        enough = patience * len(devices) * learner.tuning(structure).cpu_block
+        return self._idle >= enough and 2 * self._kept().size <= len(self._lanes)
 
     def compact(self) -> None:
         """Drop finished lanes, once collected. No run moves to another device."""
         kept, program = self._kept(), self._program
-        self.tick()  # which notes the updates of the lanes that go
+        self._note_updates()
 
         def narrowed(carry: Any, index: Any) -> Any:
             return jax.tree.map(lambda leaf: leaf[index], carry)
@@ -107,7 +111,7 @@ class Batch:
         self._compile()
 
     def save(self, checkpoint: Checkpoint) -> None:
-        self.tick()
+        self._note_updates()
         self._account(TRAINING)
         updates, seconds = self._updates[self._lanes].tolist(), self._seconds.tolist()
         checkpoints.write(
@@ -135,6 +139,11 @@ class Batch:
         self._updates[:] = self._earlier[:] = np.take(saved.updates, lanes)
         self._seconds += saved.seconds
 
+    def _note_updates(self) -> None:
+        """Only when they are needed, since each look at a device takes time."""
+        if self._status is not None:
+            self._updates[self._lanes] = self._status.updates
+
     def _kept(self) -> np.ndarray:
         """For each device, where its unfinished lanes are, padded to a power of two."""
         done = self._done[self._lanes].reshape(len(self._program.devices), -1)
@@ -142,8 +151,7 @@ class Batch:
         return np.argsort(done, axis=1, kind="stable")[:, :width]
 
     def _compile(self) -> None:
-        lanes = self._lanes if len(self._lanes) > 1 else 0
-        inputs = jax.tree.map(lambda leaf: leaf[lanes], self._inputs)
+        inputs = of_lanes(self._inputs, self._lanes)
         self._hypers, self._seeds = jax.device_put(inputs, self._program.sharding)
         self._status = None
         self._account(TRAINING)

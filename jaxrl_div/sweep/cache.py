@@ -1,11 +1,12 @@
-"""The workers' compilation cache. JAX keeps it, and never repairs a damaged entry."""
+"""Our processes' compilation cache. JAX keeps it, and never repairs a damaged entry."""
 
 import hashlib
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import platformdirs
 
 from jaxrl_div.sweep.origins import cpu_fact
 
+FOLDER = "JAX_COMPILATION_CACHE_DIR"
 MAX_BYTES = 2**28
 TROUBLE = re.compile(
     "Error (?:reading|writing) persistent compilation cache entry for '(.*?)'"
@@ -32,8 +34,16 @@ def turn_on() -> None:
         # JAX's own limit takes a lock for each read, which a job array would queue for.
         if sum(entry.stat().st_size for entry in folder.iterdir()) > MAX_BYTES:
             _remove(folder, "*")
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ[FOLDER] = str(folder)
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+
+
+def for_the_command() -> AbstractContextManager[None]:
+    """Which compiles for accelerators itself. A cache of the user's own comes first."""
+    if FOLDER in os.environ or "jax" in sys.modules:
+        return nullcontext()
+    turn_on()
+    return healing()
 
 
 @contextmanager
@@ -46,7 +56,7 @@ def healing() -> Iterator[None]:
 
     def heal(message: Any, *others: Any) -> None:
         if trouble := TROUBLE.match(str(message)):
-            _remove(Path(os.environ["JAX_COMPILATION_CACHE_DIR"]), f"{trouble[1]}-*")
+            _remove(Path(os.environ[FOLDER]), f"{trouble[1]}-*")
         else:
             show(message, *others)
 

@@ -1,19 +1,24 @@
 """Carry out a plan: on this machine's cores, on its accelerators, or on a cluster."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
 import jax
 
 from jaxrl_div.errors import warn
-from jaxrl_div.sweep import parcels, stopping, tasks
+from jaxrl_div.sweep import batch, parcels, programs, stopping, tasks
 from jaxrl_div.sweep.cluster import Cluster
 from jaxrl_div.sweep.events import WALL, Ended, Event, Finished, Notice, Tick
 from jaxrl_div.sweep.plan import Plan
 from jaxrl_div.sweep.progress import Progress
 from jaxrl_div.sweep.workers import Workers
+
+AHEAD = 3  # tasks that compile while one trains
 
 
 def run(
@@ -45,8 +50,11 @@ def _events(
     plan: Plan, queue: Iterator[tasks.Task], stop: Callable[[], bool]
 ) -> Generator[Event | None, None, None]:
     if plan.side_by_side:
-        with jax.default_device(plan.devices[0]):
-            for task in queue:
+        with (
+            jax.default_device(plan.devices[0]),
+            closing(_compiled_early(queue)) as ready,
+        ):
+            for task in ready:
                 if stop():
                     break
                 yield from tasks.execute(task, stop)
@@ -54,3 +62,19 @@ def _events(
     client, fresh = plan.placement.client, plan.study.has_plugins
     with Cluster(client, fresh=fresh) if client else Workers(plan.workers) as pool:
         yield from parcels.run(pool, queue, plan.num_tasks, stop)
+
+
+def _compiled_early(queue: Iterator[tasks.Task]) -> Generator[tasks.Task, None, None]:
+    """The same tasks. If one cannot be compiled, that shows when its turn comes."""
+    waiting, threads = deque(islice(queue, 1)), ThreadPoolExecutor(AHEAD)
+    try:
+        while waiting:
+            for task in islice(queue, 1 + AHEAD - len(waiting)):
+                waiting.append(task)
+                inputs = batch.of_lanes(
+                    (task.hypers, task.seeds), range(len(task.runs))
+                )
+                threads.submit(programs.compile_early, task.program, *inputs)
+            yield waiting.popleft()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)

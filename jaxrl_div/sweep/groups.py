@@ -39,9 +39,9 @@ def size(learner: Learner, group: Group, block: int) -> tuple[int, Layout]:
     first = jax.tree.map(lambda leaf: leaf[0], group.hypers)
     held, drawn, outcome = jax.eval_shape(arrays, first)
     # Hashing a block's random numbers takes a few arrays of their size.
-    passing = 4 * block * _bytes(drawn) + learner.tuning(structure).scratch_bytes
+    passing = 4 * block * nbytes(drawn) + learner.tuning(structure).scratch_bytes
     layout = {name: Like(x.shape, x.dtype.str) for name, x in outcome.items()}
-    return _bytes((held, outcome)) + passing, layout
+    return nbytes((held, outcome)) + passing, layout
 
 
 def fingerprints(learner: Learner, groups: Iterable[Group]) -> list[str]:
@@ -50,5 +50,5 @@ def fingerprints(learner: Learner, groups: Iterable[Group]) -> list[str]:
     return sorted({line for group in groups for line in of_one(group.structure)})
 
 
-def _bytes(shapes: Any) -> int:
+def nbytes(shapes: Any) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(shapes))

@@ -1,6 +1,5 @@
 """A study's work that is not yet in `results.nc`. docs/format.md describes it."""
 
-import hashlib
 import json
 import shutil
 import time
@@ -15,6 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from jaxrl_div.errors import warn
+from jaxrl_div.problems.plugin import digest
 from jaxrl_div.sweep import checkpoints, disk, files, inputs, storage
 from jaxrl_div.sweep.checkpoints import PADDING, Checkpoint, Saved
 from jaxrl_div.sweep.columns import Layout, Like
@@ -53,7 +53,7 @@ class Journal:
     ) -> Self:
         about = {"format_version": FORMAT_VERSION, "layout": layout, "plugins": plugins}
         header = json.dumps(about | {"study": files.dumps(study, stored=True)})
-        return cls(folder / JOURNALS / _digest(header.encode()), header, study)
+        return cls(folder / JOURNALS / digest(header.encode()), header, study)
 
     @classmethod
     def all_in(cls, folder: Path) -> Iterator[Self]:
@@ -63,7 +63,7 @@ class Journal:
             header = path.read_bytes()
             with suppress(json.JSONDecodeError, UnicodeDecodeError, KeyError):
                 storage.check_version(json.loads(header)["format_version"], path)
-            if _digest(header) == path.parent.name:
+            if digest(header) == path.parent.name:
                 yield cls(path.parent, header.decode())
             else:
                 warn(f"{path} is damaged, so the runs beside it count as missing.")
@@ -165,7 +165,3 @@ class Journal:
         for event in events:
             if isinstance(event, Ended) and event.spent:
                 event.spent.unlink(missing_ok=True)
-
-
-def _digest(header: bytes) -> str:
-    return hashlib.sha256(header).hexdigest()[:16]

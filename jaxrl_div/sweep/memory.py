@@ -12,8 +12,8 @@ from jaxrl_div.errors import StudyError
 
 # Measured by benchmarks/scale.py.
 PARENT_BYTES = 500_000_000  # with JAX, xarray and matplotlib loaded
-WORKER_BYTES = 560_000_000  # with its libraries loaded and a few programs compiled
-GYMNAX_BYTES = 140_000_000  # of those
+WORKER_BYTES = 490_000_000  # with its libraries loaded and a few programs compiled
+GYMNAX_BYTES = 70_000_000  # of those
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import ByteSize, TypeAdapter
 
 from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.learners.schedules import SCHEDULES
+from jaxrl_div.learners import schedules
 from jaxrl_div.sweep.study import MAX_RUNS
 
 DEVICES = ("cpu", "gpu", "tpu")
@@ -33,14 +33,11 @@ class Placement(NamedTuple):
 def parse(
     device: str | None, schedule: str | None, memory: Any, shard: Any, client: Any
 ) -> Placement:
-    for what, name, known in (
-        ("device", device, DEVICES),
-        ("schedule", schedule, SCHEDULES),
-    ):
-        if name is not None and name not in known:
-            raise unknown(what, name, known)
+    if device is not None and device not in DEVICES:
+        raise unknown("device", device, DEVICES)
+    side_by_side = schedules.side_by_side(schedule, "cpu")
     if client is not None:
-        if not {device, schedule} <= {None, "cpu"}:
+        if side_by_side or device not in (None, "cpu"):
             raise StudyError(
                 "Dask workers run on their CPUs. For accelerators on several machines, "
                 "use --shard (in Python, shard=)."

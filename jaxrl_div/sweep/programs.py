@@ -1,7 +1,8 @@
 """The loop's functions, compiled for a batch and spread over its devices."""
 
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
@@ -60,11 +61,32 @@ class Program(NamedTuple):
 
 def compiled(program: Program, hypers: Any, seeds: Any) -> loop.Batch:
     """For arrays like these. With no axis of lanes, `lax.cond` really branches."""
+    return _kept(program, *_likes(hypers, seeds))()
+
+
+def compile_early(program: Program, hypers: Any, seeds: Any) -> None:
+    """What `compiled` will be asked for. Call it in another thread."""
+    with loop.numerics(program.learner), jax.default_device(program.devices[0]):
+        _kept(program, *_likes(hypers, seeds))()
+
+
+def _likes(hypers: Any, seeds: Any) -> tuple[Any, tuple[Any, ...]]:
     leaves, tree = jax.tree.flatten((hypers, seeds))
-    return _compile(program, tree, tuple((x.shape, x.dtype) for x in leaves))
+    return tree, tuple((x.shape, x.dtype) for x in leaves)
 
 
 @lru_cache(PROGRAMS_KEPT)
+def _kept(program: Program, tree: Any, likes: Any) -> Callable[[], loop.Batch]:
+    """It compiles once. A thread that asks meanwhile waits for that."""
+    lock, once = Lock(), cache(partial(_compile, program, tree, likes))
+
+    def wait() -> loop.Batch:
+        with lock:
+            return once()
+
+    return wait
+
+
 def _compile(program: Program, tree: Any, likes: tuple[Any, ...]) -> loop.Batch:
     """Compiled ahead, to time it apart."""
     sharding = program.sharding
@@ -75,13 +97,12 @@ def _compile(program: Program, tree: Any, likes: tuple[Any, ...]) -> loop.Batch:
     hypers, seeds = jax.tree.unflatten(
         tree, (jax.ShapeDtypeStruct(*like, sharding=sharding) for like in likes)
     )
-    functions, options = program.functions(vectorise=seeds.ndim > 0), {}
-    if not program.devices:
-        tuning = program.learner.tuning(program.structure)
-        wanted = xla.compiler_options(tuning.fuse_loop)
-        options = {
-            name: value for name, value in wanted.items() if _accepts(name, value)
-        }
+    functions = program.functions(vectorise=seeds.ndim > 0)
+    if program.devices:
+        wanted = xla.ACCELERATOR_OPTIONS.get(program.devices[0].platform, {})
+    else:
+        wanted = xla.worker_options(program.learner.tuning(program.structure).fuse_loop)
+    options = {name: value for name, value in wanted.items() if _accepts(name, value)}
     begin = jit(functions.begin).lower(hypers, seeds).compile()
     carry = begin.out_info
     advance = jit(functions.advance, donate_argnums=1).lower(hypers, carry, np.int32(0))

@@ -141,6 +141,7 @@ def _start(lines: Lines) -> None:
     global _lines
     _lines = lines
     process.collect_rarely()
+    process.defer_import("seaborn")  # gymnax only draws with it, and it takes a second
     for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides what they do
         signal.signal(number, signal.SIG_IGN)
     for name in list(os.environ):

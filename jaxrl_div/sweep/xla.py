@@ -19,7 +19,10 @@ FLAGS = "--xla_backend_extra_options=" + ",".join(
 )
 
 
-def compiler_options(fuse_loop: bool) -> dict[str, Any]:
+ACCELERATOR_OPTIONS: dict[str, dict[str, Any]] = {}
+
+
+def worker_options(fuse_loop: bool) -> dict[str, Any]:
     """The options for a block of steps. See `Tuning.fuse_loop`."""
     options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
     if fuse_loop:  # a call into the YNNPACK library would keep the loop in the runtime
