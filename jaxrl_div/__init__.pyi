@@ -7,6 +7,7 @@ from .analysis.summaries import summary as summary
 from .api import load as load
 from .api import merge as merge
 from .api import run as run
+from .api import study as study
 from .errors import StudyError as StudyError
 from .errors import StudyWarning as StudyWarning
 from .learners import dqn as dqn

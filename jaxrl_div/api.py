@@ -1,18 +1,19 @@
-"""`run`, `load` and `merge`: they join the sweep engine, the analysis and the report.
+"""The functions that join the sweep engine, the analysis and the report.
 
 Heavy libraries are imported late, so that bad input is refused before they load.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxrl_div.errors import StudyError, unknown, warn
+from jaxrl_div.learners.settings import plain
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import files, placement
+from jaxrl_div.sweep import files, overrides, placement
 from jaxrl_div.sweep.placement import Placement
 from jaxrl_div.sweep.study import Study
 
@@ -121,6 +122,28 @@ def merge_and_report(
         return results, write_report(results, folder.path)
 
 
+def study(
+    source: Study | PathLike,
+    *,
+    seeds: int | Sequence[int] | None = None,
+    only: Mapping[str, Any] | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Study:
+    """A built-in study or a study file, changed as the command's options would.
+
+    Args:
+        source: A built-in study's name, the path of a study file, or a `Study`.
+        seeds: In place of its own.
+        only: For some axes, the label to keep or a list of them, as `--only`.
+        settings: To fix for every run, over any axis, as `--set`.
+    """
+    tables = [plain(table or {}) for table in (only, settings)]
+    for name, table in zip(("only", "settings"), tables, strict=True):
+        if not isinstance(table, dict):
+            raise StudyError(f"{name} = {table!r}: must be a dict.")
+    return overrides.changed(find(source), seeds, *(table.items() for table in tables))
+
+
 def find(study: Study | PathLike) -> Study:
     """The study that a name or path stands for."""
     if isinstance(study, Study):
@@ -149,12 +172,14 @@ def plan(study: Study, path: Path, where: Placement) -> "Plan":
         return running.planned_for(folder, study, where._replace(client=client))
 
 
-def write_report(results: "xr.Dataset", folder: Path) -> Report:
+def write_report(
+    results: "xr.Dataset", folder: Path, formats: Collection[str] = ()
+) -> Report:
     """Draw the figures and the page, and return its summary and claims."""
     from jaxrl_div.report import page, tables
 
     report = tables.summarise(results), claims(results)
-    page.write(results, folder, *report)
+    page.write(results, folder, *report, formats)
     return report
 
 

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from jaxrl_div import api
-from jaxrl_div.errors import StudyError, StudyWarning
+from jaxrl_div.errors import StudyError, StudyWarning, unknown
+from jaxrl_div.report import FORMATS
 from jaxrl_div.studies import BUILT_IN
 from jaxrl_div.sweep import cache, files, overrides, placement, process, stopping
 
@@ -153,13 +154,21 @@ def merge(
 @app.command()
 def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
+    formats: Annotated[
+        list[str] | None,
+        _option("--format", "pdf|svg", "Save the figures so too. Repeatable."),
+    ] = None,
 ) -> None:
     """Redraw the figures and the page from stored results, finished or not."""
-    from jaxrl_div.analysis import collation
-
     with _exit_status():
-        path = folder.expanduser()
-        _print_report(api.write_report(collation.load(path), path), folder)
+        path, suffixes = folder.expanduser(), [name.lower() for name in formats or []]
+        for suffix in suffixes:
+            if suffix not in FORMATS:
+                raise unknown("format", suffix, FORMATS)
+
+        from jaxrl_div.analysis import collation
+
+        _print_report(api.write_report(collation.load(path), path, suffixes), folder)
 
 
 @contextmanager

@@ -72,7 +72,7 @@ def stored(tmp_path_factory, awkward_labels):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than a small study."""
-    monkeypatch.setattr(api, "write_report", lambda results, folder: None)
+    monkeypatch.setattr(api, "write_report", lambda *arguments: None)
 
 
 @pytest.fixture(scope="session")

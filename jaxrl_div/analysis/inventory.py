@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from jaxrl_div.sweep import origins
-from jaxrl_div.sweep.results import axes, origin_of
+from jaxrl_div.sweep.results import axes, axis_name, origin_of
 
 MOST_CELLS = 40
 MOST_SPANS = 40
@@ -25,7 +25,7 @@ def missing(results: xr.Dataset) -> list[str]:
     ]
     for cell in cells[:MOST_CELLS]:
         labels = [
-            f"{n.removesuffix('_setting')}={results[n].values[i]}"
+            f"{axis_name(n)}={results[n].values[i]}"
             for n, i in zip(names, cell, strict=True)
         ]
         seeds = sorted(results["seed"].values[absent[*cell]].tolist())

@@ -23,8 +23,15 @@ Range = Annotated[list[float], AfterValidator(_check_range)]
 
 class ApproximationSettings(ProblemSettings):
     update: Literal["standard", "averaging"] = "standard"
+    """Whether a weight moves by the error of the whole value, or toward the target by
+    itself.
+    """
     init_range: Range
+    """Weights start uniform in `[lowest, highest]`."""
     init_weights: list[Any] | None = None
+    """In place of `init_range`: a weight for each feature, or a row of them for the
+    actions.
+    """
 
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (
         frozenset({"init_range", "init_weights"}),

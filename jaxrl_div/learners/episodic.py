@@ -1,5 +1,6 @@
 """The settings that all learners from experience share."""
 
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -7,45 +8,64 @@ from pydantic import AfterValidator, Field, model_validator
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners.problem_settings import Problem, ProblemSettings
 from jaxrl_div.learners.settings import (
-    MAX_FLOAT32,
     MAX_STEPS,
     Count,
     Probability,
     Whole,
+    checked_table,
 )
 from jaxrl_div.problems.catalogue import DISCRETE, check_id
 
-
-def _check_numbers(env_params: dict[str, Any]) -> dict[str, Any]:
-    for name, value in env_params.items():
-        for item in value if isinstance(value, list) else [value]:
-            if not isinstance(item, int | float) or not abs(item) < MAX_FLOAT32:
-                raise StudyError(
-                    f"env_params.{name} = {value!r}: must be a finite number, true or "
-                    "false, or a list of numbers."
-                )
-    return env_params
-
-
+EnvParams = Annotated[
+    dict[str, Any], AfterValidator(partial(checked_table, "env_params"))
+]
 EnvId = Annotated[str, AfterValidator(check_id)]
 CurvePoints = Annotated[Whole, Field(ge=12, le=1000)]
 
 
 class EpisodicSettings(ProblemSettings):
     problem: Problem = None
+    """A [finite problem](problems.md): a built-in name, a maze or `.npz` file, or a
+    `jd.MDP`. Give this or `env`: an override of one replaces the other.
+    """
     env: EnvId | None = None
-    env_params: Annotated[dict[str, Any], AfterValidator(_check_numbers)] = Field({})
+    """A gymnax id with discrete actions. It takes `features` of `"tiles"`, `"slices"`,
+    kernels or `"raw"`; or `"tabular"` if it observes a state's number.
+    """
+    env_params: EnvParams = Field({})
+    """Overrides of the [environment's parameters](dqn.md#the-task)."""
     episode_limit: Count = 1000
+    """The time limit of a `problem`, in steps."""
     steps: Count | None = None
+    """The budget, kept exactly. Give this or `episodes`: an override of one replaces
+    the other.
+    """
     episodes: Count | None = None
+    """The budget in episodes. Equal episodes can mean several times the updates."""
     gamma: Probability = 0.99
+    """The discount, γ."""
     target_period: Count = 1000
+    """Updates between copies to the target network. The first follows update 0. With
+    `target_tau`, the default is 1.
+    """
     time_limit: Literal["bootstrap", "terminal"] = "bootstrap"
+    """Whether to bootstrap through the true last observation, or to take it for an
+    ending.
+    """
     epsilon_start: Probability = 1.0
+    """The chance of a random action at first. It falls linearly."""
     epsilon_end: Probability = 0.1
+    """That chance once it has fallen."""
     epsilon_decay: Annotated[Whole, Field(ge=0, le=MAX_STEPS)]
+    """How long it falls, in the budget's unit. For a budget in episodes, the default
+    is 400.
+    """
     window: Annotated[Whole, Field(ge=1, le=100_000)] = 20
+    """The last finished episodes, on which a run is judged; the current one if none
+    finished.
+    """
     curve_points: CurvePoints = 1000
+    """The most points of a curve. Fewer make a large sweep's results smaller."""
 
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (
         frozenset({"steps", "episodes"}),

@@ -30,10 +30,19 @@ STATE_TABLES = dict.fromkeys(["state_values", "true_values", "policy"], ("state"
 
 class ProblemSettings(Settings):
     problem: Problem
+    """A [finite problem](problems.md): a built-in name, a maze or `.npz` file, or a
+    `jd.MDP`.
+    """
     problem_params: dict[str, Any] = Field({})
+    """Parameters of a [built-in problem](problems.md#built-in-problems)."""
     features: Annotated[Any, AfterValidator(_check_features)] = "tabular"
+    """How a state is seen: a [family of features](problems.md#features), or a matrix
+    of your own.
+    """
     feature_params: dict[str, Any] = Field({})
+    """Parameters of that family."""
     normalise: bool | None = None
+    """True scales each state's features to sum to 1."""
 
     inputs: ClassVar[Mapping[str, Input]] = {
         "problem": Input(

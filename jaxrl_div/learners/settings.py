@@ -36,6 +36,21 @@ class Input(NamedTuple):
     write: Callable[[Any, Path], None]
 
 
+def checked_table(
+    name: str, table: dict[str, Any], *, text: bool = False
+) -> dict[str, Any]:
+    """Parameters that single precision can hold, or with `text` that too."""
+    for key, value in table.items():
+        for item in value if isinstance(value, list) else [value]:
+            is_number = isinstance(item, int | float) and abs(item) < MAX_FLOAT32
+            if not (is_number or (text and isinstance(item, str))):
+                raise StudyError(
+                    f"{name}.{key} = {value!r}: must be a finite number, "
+                    f"{'text, ' * text}true or false, or a list of those."
+                )
+    return table
+
+
 def plain(value: Any) -> Any:
     """`value` with paths, arrays, tuples and ranges as TOML's text and lists."""
     if isinstance(value, PurePath):
@@ -50,7 +65,10 @@ def plain(value: Any) -> Any:
 
 
 class Settings(BaseModel):
-    """Everything about one run but its seed, with defaults filled in."""
+    """Everything about one run but its seed, with defaults filled in.
+
+    Each setting has a docstring, from which docs/settings.py writes the manual's page.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, strict=True, allow_inf_nan=False

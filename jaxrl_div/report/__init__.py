@@ -2,4 +2,6 @@
 
 import lazy_loader
 
+FORMATS = "png", "pdf", "svg"  # of a report's figures
+
 __getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["plot"])

@@ -21,7 +21,7 @@ class Chart(NamedTuple):
     panels: list[Panel]
     draw: Callable[[Axes, Panel], drawing.Keys]
     colour_bar: str = ""  # the label of one that all panels share
-    height: float = 3.3  # of a panel, in inches
+    height: float = panels.HEIGHT  # of a panel, in inches
 
     def fill(self, all_axes: list[Axes], *, own_figure: bool) -> None:
         keys: drawing.Keys = {}
@@ -110,7 +110,7 @@ def heatmap(
 
 def maze(results: xr.Dataset, show: str) -> Chart:
     mazes.check(results, show)
-    height = 5.6 if show == "policy" else 3.3
+    height = 4.2 if show == "policy" else panels.HEIGHT
     return Chart(
         panels.arrange(results, []), partial(mazes.draw, show=show), "", height
     )

@@ -37,7 +37,7 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
         keys[series.label] = ax.scatter(
             max_q[shown],
             returns[shown],
-            s=22,
+            s=14,
             color=series.colour,
             marker=series.marker,
             alpha=0.75,
@@ -64,7 +64,7 @@ def violin(ax: Axes, panel: Panel) -> Keys:
                 y, x - half, x + half, color=series.colour, alpha=0.3, linewidth=0
             )
         ax.scatter(
-            x + _fan(len(values)), values, s=9, color=series.colour, linewidths=0
+            x + _fan(len(values)), values, s=6, color=series.colour, linewidths=0
         )
         if len(values):
             ax.hlines(np.nanmedian(max_q), x - 0.3, x + 0.3, color=series.colour)
@@ -106,7 +106,7 @@ def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
     if ends and max(ends) > UNEVEN * min(ends) and not is_dqn:
         ax.set_xscale("log", nonpositive="mask")
     else:
-        ax.locator_params(axis="x", nbins=5, integer=True)
+        ax.locator_params(axis="x", nbins=4, integer=True)
     if y == "max_q" and is_dqn:
         keys |= _bounds(ax.axhline, panel)
     if measure.log:

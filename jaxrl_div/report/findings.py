@@ -71,12 +71,6 @@ def exactly(condition: Any) -> Verdict:
     return Verdict.HOLDS if condition else Verdict.FAILS
 
 
-def none_diverge(axis: str, label: str, results: xr.Dataset) -> Finding:
-    diverged = narrow(results, **{axis: label})["diverged"].values
-    text = f"{label}: {diverged.sum():,} of {diverged.size:,} runs diverged"
-    return Finding(text, exactly(not diverged.any()))
-
-
 def positive(difference: Estimate, seeds: int) -> Verdict:
     """Decided only if the whole interval lies on one side of zero."""
     if seeds < FEWEST_SEEDS:

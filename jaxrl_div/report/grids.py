@@ -13,11 +13,12 @@ from jaxrl_div.report import measures, panels
 from jaxrl_div.report.drawing import Keys, frame_survivors
 from jaxrl_div.report.panels import Panel
 from jaxrl_div.sweep.results import axes as axes_of
+from jaxrl_div.sweep.results import axis_name
 
 MAX_TICKS = 12
 SHARES = -0.04, 1.04  # the range of an axis of them
 NUDGE = 0.04  # of an axis of numbers, over which the series at one place are spread
-MOST_WRITTEN = 8, 12  # columns and rows of a heat map that has room for numbers
+MOST_WRITTEN = 6, 10  # columns and rows of a heat map that has room for numbers
 
 # From the values of one place: a middle, and the ends of its bar.
 ESTIMATES: dict[str, Callable[[np.ndarray], Any]] = {
@@ -80,7 +81,7 @@ def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
         ax.set_xticks([], minor=True)
     if is_rate:
         ax.set_ylim(SHARES)
-    panels.dress(ax, panel.title, panels.axis_name(x), measure.label)
+    panels.dress(ax, panel.title, axis_name(x), measure.label)
     return keys
 
 
@@ -114,7 +115,7 @@ def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
         axis.set_ticks(range(0, len(labels), every), labels[::every], parse_math=False)
     if series.results[x].dtype.kind in "UO":
         panels.slant_ticks(ax)
-    panels.dress(ax, panel.title, panels.axis_name(x), panels.axis_name(y))
+    panels.dress(ax, panel.title, axis_name(x), axis_name(y))
     ax.grid(False)
     return {}
 

@@ -48,7 +48,7 @@ def policy(run: "Snapshot", x: int, y: int) -> Chart:
         labels=(f"{what} {x}", f"{what} {y}"),
         downward=bool(mdp and mdp.layout),
     )
-    return Chart([Panel("max Q", []), Panel(ACTIONS, [])], draw, height=4.2)
+    return Chart([Panel("max Q", []), Panel(ACTIONS, [])], draw, height=3.2)
 
 
 def _trace(ax: Axes, panel: Panel, run: "Snapshot") -> Keys:
@@ -90,7 +90,7 @@ def _policy(
     labels: tuple[str, str],
     downward: bool,
 ) -> Keys:
-    look: dict[str, Any] = {"s": np.clip(12_000 / len(q), 6, 120), "linewidths": 0}
+    look: dict[str, Any] = {"s": np.clip(7000 / len(q), 4, 70), "linewidths": 0}
     keys: Keys = {}
     if panel.title == ACTIONS:
         for action in np.unique(greedy := q.argmax(1)):

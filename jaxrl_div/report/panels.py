@@ -16,13 +16,15 @@ from matplotlib.figure import Figure
 
 from jaxrl_div.analysis.cells import split
 from jaxrl_div.errors import unknown
-from jaxrl_div.sweep.results import axes
+from jaxrl_div.sweep.results import axes, axis_name
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#D55E00", "#0072B2", "#CC79A7", "#009E73", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^DvP<>"
 MAX_LEGEND = 24
-COLUMNS = 3
+# Three panels across a page keep their type at about eight points.
+COLUMNS, WIDTH, HEIGHT = 3, 2.9, 2.4  # inches
+LINE = 30  # characters across a panel
 NEGLIGIBLE = 1e-4
 EVERY_AXIS = ("",)  # as `by`: no axis has that name
 
@@ -85,23 +87,19 @@ def describe(labels: Mapping[str, Any]) -> str:
     )
 
 
-def axis_name(axis: str) -> str:
-    return axis.removesuffix("_setting")
-
-
 def lay_out(figure: Figure, count: int, height: float) -> list[Axes]:
-    width = max(height, 4)
-    columns = min(count, COLUMNS) if count != 4 and width == 4 else min(count, 2)
+    width = max(height, WIDTH)
+    columns = min(count, COLUMNS if count != 4 and width == WIDTH else 2)
     rows = math.ceil(count / columns)
-    figure.set_size_inches(max(width * columns, 6), height * rows + 0.6)
+    figure.set_size_inches(max(width * columns, 4.2), height * rows + 0.7)
     figure.set_layout_engine("constrained")
     return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
 def dress(ax: Axes, title: str, x: str, y: str) -> None:
     # parse_math=False here and below: a user's `$` is a dollar sign.
-    ax.set_title(textwrap.fill(title, 40), parse_math=False, fontsize="medium")
-    ax.set(xlabel=x, ylabel=y)
+    ax.set_title(textwrap.fill(title, LINE), parse_math=False, fontsize="medium")
+    ax.set(xlabel=x, ylabel=textwrap.fill(y, LINE - 4))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92")
     ax.set_axisbelow(True)
@@ -136,7 +134,7 @@ def plain_log_ticks(axis: Axis) -> None:
     elif high - low < 4:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
     elif isinstance(axis, XAxis):  # where long numbers would run into each other
-        axis.set_major_locator(ticker.LogLocator(numticks=6))
+        axis.set_major_locator(ticker.LogLocator(numticks=5))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -153,7 +151,7 @@ def name_ticks(ax: Axes, names: Sequence[str]) -> None:
 def slant_ticks(ax: Axes) -> None:
     """The labels along x, if they would run into each other."""
     ticks = ax.get_xticklabels()
-    if len(ticks) * max(len(tick.get_text()) for tick in ticks) > 36:
+    if len(ticks) * max(len(tick.get_text()) for tick in ticks) > LINE - 4:
         for tick in ticks:
             tick.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
 

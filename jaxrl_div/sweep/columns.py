@@ -14,9 +14,7 @@ from jaxrl_div.sweep.events import SECONDS, Finished
 
 IN_MEMORY_BYTES = 2**28  # of curves and tables
 SLAB_BYTES = 2**24  # of the runs that are handled at once
-TABLE_BYTES = (
-    1000  # for each run: its numbers and verdicts, and their copies in a table
-)
+TABLE_BYTES = 1000  # for each run: its numbers and verdicts, and copies in a table
 
 
 class Like(NamedTuple):

@@ -1,10 +1,10 @@
-"""What `--seeds`, `--only` and `--set` do to a study."""
+"""What `--seeds`, `--only` and `--set` do to a study, from text or from Python."""
 
 import ast
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,39 +14,52 @@ from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.sweep.axes import label_of
 from jaxrl_div.sweep.study import Study
 
+Pairs = Iterable[tuple[str, Any]]
+
 
 def apply(
     study: Study, *, seeds: str | None, only: Sequence[str], fixed: Sequence[str]
 ) -> Study:
-    """The study with the options' text applied. It is checked once, as a whole."""
+    """The study with the options' text applied."""
+    assignments = (_split(assignment, "--set KEY=VALUE") for assignment in fixed)
+    return changed(
+        study,
+        None if seeds is None else _seeds(seeds),
+        [_split(choice, "--only AXIS=LABEL") for choice in only],
+        [(key, _value(text)) for key, text in assignments],
+    )
+
+
+def changed(study: Study, seeds: Any, only: Pairs, fixed: Pairs) -> Study:
+    """It is checked once, as a whole."""
     grid = _keep_labels(study, only)
     settings, inputs = dict(study.settings), dict(study.inputs)
-    for assignment in fixed:
-        key, text = _split(assignment, "--set KEY=VALUE")
+    for key, given in fixed:
         name, dot, entry = key.partition(".")
-        value = {entry: _value(text)} if dot else _value(text)
+        value = {entry: given} if dot else given
         built_in = study.settings_type.built_in(name)
         if built_in and isinstance(value, str) and value not in built_in:
             # A path on the command line starts from the working directory.
             inputs[value] = value if value.startswith("~") else Path(value).absolute()
         settings = study.settings_type.overlay(settings, {name: value})
         grid = dict(_fix(study, *axis, name, value) for axis in grid.items())
-    chosen = study.seeds if seeds is None else _seeds(seeds)
+    chosen = study.seeds if seeds is None else seeds
     return replace(study, settings=settings, grid=grid, inputs=inputs, seeds=chosen)
 
 
-def _keep_labels(study: Study, only: Sequence[str]) -> dict[str, Any]:
+def _keep_labels(study: Study, only: Pairs) -> dict[str, Any]:
     axes = {axis.name: axis for axis in study.axes}
     kept: dict[str, set[int]] = defaultdict(set)
-    for choice in only:
-        name, text = _split(choice, "--only AXIS=LABEL")
+    for name, given in only:
         if name not in axes:
             raise unknown("axis", name, axes)
         labels = axes[name].labels
-        label = text if text in labels else label_of(_value(text))
-        if label not in labels:
-            raise unknown(f"{name} label", text, labels)
-        kept[name].add(labels.index(label))
+        several = given and isinstance(given, list) and label_of(given) not in labels
+        for each in given if several else [given]:
+            is_written = isinstance(each, str) and each not in labels
+            if (label := label_of(_value(each) if is_written else each)) not in labels:
+                raise unknown(f"{name} label", each, labels)
+            kept[name].add(labels.index(label))
 
     return {**study.grid, **{name: study.entries(name, kept[name]) for name in kept}}
 

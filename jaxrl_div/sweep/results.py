@@ -66,6 +66,11 @@ def axes(results: xr.Dataset) -> list[str]:
     return [str(dim) for dim in results["finished"].dims if dim != "seed"]
 
 
+def axis_name(dimension: str) -> str:
+    """As the study has it."""
+    return dimension.removesuffix("_setting")
+
+
 def scalars(results: xr.Dataset) -> xr.Dataset:
     """The results that are one value for each run."""
     return results.drop_dims(set(results.dims) - set(results["finished"].dims))

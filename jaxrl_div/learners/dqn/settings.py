@@ -1,4 +1,4 @@
-"""The settings of a `dqn` run. docs/dqn.md explains each."""
+"""The settings of a `dqn` run."""
 
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
@@ -16,12 +16,12 @@ from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.learners.episodic import EpisodicSettings
 from jaxrl_div.learners.problem_settings import STATE_TABLES
 from jaxrl_div.learners.settings import (
-    MAX_FLOAT32,
     MAX_STEPS,
     Count,
     Probability,
     StepSize,
     Whole,
+    checked_table,
 )
 from jaxrl_div.problems import catalogue
 from jaxrl_div.problems.plugin import Plugin
@@ -55,15 +55,7 @@ def _check_diagnostics(names: list[str]) -> list[str]:
 
 
 def _check_arguments(table: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-    for name, value in table.items():
-        for item in value if isinstance(value, list) else [value]:
-            is_number = isinstance(item, int | float) and abs(item) < MAX_FLOAT32
-            if not (is_number or isinstance(item, str)):
-                raise StudyError(
-                    f"{info.field_name}.{name} = {value!r}: must be a finite number, "
-                    "text, true or false, or a list of those."
-                )
-    return table
+    return checked_table(str(info.field_name), table, text=True)
 
 
 Size = Annotated[Whole, Field(ge=1, le=65_536)]
@@ -75,41 +67,99 @@ Names = Annotated[
 
 class DQNSettings(EpisodicSettings):
     env: Any = None
+    """A gymnax id with discrete actions, or [your own](plugins.md#an-environment)."""
 
     network: Any
+    """`"conv"`, the default for MinAtar, puts convolutions before `hidden`. It needs
+    images of shape [height, width, channels].
+    """
     network_params: Arguments = Field({})
+    """For [your own network](plugins.md#a-network). Each distinct table costs a
+    compilation.
+    """
     channels: list[Size] = Field([16], max_length=64)
+    """Of each convolution: 3 × 3, stride 1, no padding, ReLU."""
     hidden: list[Size] = Field([128], max_length=64)
+    """ReLU layer sizes; `[]` is linear. Parameters start from U(±1/√fan-in)."""
     layer_norm: bool = False
+    """Before each ReLU, over units or channels, with a learned gain and offset. The
+    variance has 1e-5 added.
+    """
     dueling: bool = False
+    """Q = V + A − mean A, with V and A both linear in the last layer."""
 
     optimizer: Any = "adam"
+    """From optax, with its defaults."""
     optimizer_params: Arguments = Field({})
+    """Its [other arguments](plugins.md)."""
     learning_rate: StepSize = 1e-3
+    """The optimiser's step size."""
     weight_decay: StepSize = 0.0
+    """Each update also takes `learning_rate` × this share off every parameter, as
+    AdamW does.
+    """
     max_grad_norm: StepSize = 0.0
+    """A longer gradient is scaled to this length, before the optimiser sees it. 0 is
+    off.
+    """
     loss: Any = "mse"
+    """`"mse"` is δ². `"huber"` is δ²/2 up to 1. `"clipped"` is min(δ², 1), with no
+    gradient past 1.
+    """
     loss_params: Arguments = Field({})
+    """For [your own loss](plugins.md)."""
     clip_rewards: bool = False
+    """To [−1, 1] for learning. Returns are reported unclipped."""
 
     batch_size: Size = 32
+    """Updates start once more than this many transitions have all their `n_step`
+    rewards.
+    """
     update_every: Count = 1
+    """Steps between updates."""
     warmup: Annotated[Whole, Field(ge=0, le=MAX_STEPS)] = 0
+    """Steps before the first update, if that is later. Actions are ε-greedy meanwhile.
+    """
     replay: bool = True
+    """True samples with replacement. False trains on the latest batch."""
     capacity: Count = 1_000_000
+    """Of the replay memory; larger than `batch_size`. Only
+    [the slots that can be used](sweeps.md#memory) are allocated.
+    """
     priority_alpha: float = Field(0.0, ge=0, le=10)
+    """A transition is drawn in proportion to (|δ| + 1e-6)^α, from its last update. A
+    new one gets the highest priority so far. 0 is uniform.
+    """
     priority_beta: Probability = 0.4
+    """Its loss is weighted by (N·P)^−β, divided by the batch's largest weight. 0 is no
+    correction.
+    """
 
     n_step: Whole = Field(1, ge=1, le=1000)
+    """Rewards before the bootstrap. An episode's end cuts them short. There is no
+    off-policy correction.
+    """
     bootstrap: Any = None
+    """The [rule for the next state's value](dqn.md#bootstrapping). By default it
+    follows `target_network`.
+    """
     bootstrap_params: Arguments = Field({})
+    """For [your own rule](plugins.md)."""
     target_network: bool | None = None
+    """Whether targets come from a copy of the network. To contradict `bootstrap` is an
+    error.
+    """
     target_tau: float = Field(1.0, gt=0, le=1)
+    """Polyak averaging: a copy moves the target network this share of the way."""
 
     diagnostics: Names = Field([])
+    """[What else to measure](diagnostics.md#on-request), or `"all"`."""
     diagnostic_interval: Annotated[Count, Field(multiple_of=10)] = 2000
+    """Steps between those measurements. A round number is faster."""
     percentile: float = Field(99.0, ge=50, le=100)
+    """Of Q, for the diagnostic of that name."""
     eval_episodes: Whole = Field(10, ge=1, le=10_000)
+    """Of the greedy policy, for `greedy_return` and `overestimation`."""
 
     plugins: ClassVar[Mapping[str, Collection[str]]] = {
         "env": catalogue.DISCRETE,

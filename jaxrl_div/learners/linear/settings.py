@@ -1,4 +1,4 @@
-"""The settings of a `linear` run. docs/linear.md explains each."""
+"""The settings of a `linear` run."""
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -23,23 +23,35 @@ Method = Literal[
 ]
 ACTION_VALUES = "q-learning", "sarsa"  # the others learn state values
 CONTROL = *ACTION_VALUES, "value-iteration"  # the others predict a policy's values
-GRADIENT = (
-    "tdc",
-    "residual-gradient",
-)  # these have no averaging form and no target network
+GRADIENT = "tdc", "residual-gradient"  # with no averaging form and no target network
 EPSILON_GREEDY, GREEDY = "epsilon-greedy", "greedy"
 
 
 class LinearSettings(EpisodicSettings, ApproximationSettings):
     init_range: Range = Field([0.0, 0.0])
     method: Method = "q-learning"
+    """What is learned, and [from which target](linear.md)."""
     learning_rate: StepSize = 0.1
+    """The step size, α."""
     correction_rate: StepSize = 0.05
+    """TDC's second step size."""
     target_network: bool = False
+    """Whether targets come from a copy of the weights."""
     behaviour_policy: Any = None
+    """`"epsilon-greedy"`, the default for control; `"uniform"`, the default for
+    prediction; or action probabilities, [A] or [S, A]. On state values, greedy
+    means a step of lookahead in a finite problem.
+    """
     target_policy: Any = None
+    """For prediction: `"greedy"`, `"uniform"` or probabilities. The default is the
+    behaviour.
+    """
     expected: bool = False
+    """Each step is the exact expected update, over all states of a finite problem."""
     sampling: Any = "behaviour"
+    """Where updates fall: along episodes, or on states drawn from `"uniform"` or from
+    probabilities [S].
+    """
     curve_points: CurvePoints = 100
 
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (

@@ -1,4 +1,4 @@
-"""The settings of a `planning` run. docs/planning.md explains each."""
+"""The settings of a `planning` run."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,10 +14,18 @@ if TYPE_CHECKING:
 class PlanningSettings(ApproximationSettings):
     init_range: Range = Field([0.0, 100.0])
     gamma: Probability = 0.99
+    """The discount, γ."""
     samples: Any = None
+    """The states to fit: `"all"`, the default for a maze; `"nonterminal"`, the default
+    otherwise; or a list of state numbers or of coordinates, in which a repeat
+    counts again.
+    """
     max_sweeps: Annotated[Whole, Field(ge=1, le=MAX_STEPS // 2)] = 30_000
+    """The budget."""
     tolerance: Annotated[float, Field(ge=0)] = 1e-9
+    """A run stops when no Q-value moves by more."""
     retrace: bool = False
+    """A converged run repeats its sweeps, to measure the distance to its own limit."""
 
     @staticmethod
     def learner() -> "Learner":

@@ -16,11 +16,11 @@ from jaxrl_div.report.findings import (
     Claim,
     Finding,
     Publication,
-    none_diverge,
     positive,
     select,
 )
 from jaxrl_div.report.published import WIERING
+from jaxrl_div.report.published.rates import never
 from jaxrl_div.report.tables import number
 
 GAMMAS, RATES = (0.99, 1), (0.5, 1, 2, 4)
@@ -96,7 +96,7 @@ PUBLICATION = Publication(
         Claim(
             "Neither update diverges here.",
             "One run that does fails it.",
-            [partial(none_diverge, "update", update) for update in PAIRS["update"]],
+            [never("diverged", update=update) for update in PAIRS["update"]],
         ),
     ],
     [_figures],

@@ -18,11 +18,11 @@ from jaxrl_div.report.findings import (
     Publication,
     exactly,
     narrow,
-    none_diverge,
     select,
 )
 from jaxrl_div.report.panels import Panel
 from jaxrl_div.report.published import WIERING, predictions
+from jaxrl_div.report.published.rates import never
 
 ALPHA, ACTIONS = 0.01, 10
 NEAR = 0.02  # in γ, to the edge
@@ -113,14 +113,14 @@ PUBLICATION = Publication(
             "SARSA(0), TD(0) and Monte Carlo do not diverge on this example.",
             ANYWHERE,
             [
-                partial(none_diverge, "case", case)
+                never("diverged", case=case)
                 for case in ("SARSA(0)", "TD(0)", "Monte Carlo")
             ],
         ),
         Claim(
             "Averaging updates do not diverge.",
             ANYWHERE,
-            [partial(none_diverge, "case", f"averaging {case}") for case in OFF_POLICY],
+            [never("diverged", case=f"averaging {case}") for case in OFF_POLICY],
         ),
         Claim(
             "Radial basis functions diverge too.",

@@ -11,13 +11,8 @@ from jaxrl_div.sweep.study import Study
 
 SHARED = (
     *("problem", "features", "feature_params", "method", "update", "gamma"),
-    *(
-        "learning_rate",
-        "correction_rate",
-        "target_network",
-        "target_period",
-        "sampling",
-    ),
+    *("learning_rate", "correction_rate", "sampling"),
+    *("target_network", "target_period"),
 )
 
 
