@@ -28,7 +28,7 @@ class Chart(NamedTuple):
         for ax, panel in zip(all_axes, self.panels, strict=True):
             keys |= self.draw(ax, panel)
         if self.colour_bar:
-            grids.colour_bar(all_axes, self.colour_bar)
+            grids.colour_bar(all_axes, self.colour_bar, own_figure=own_figure)
         panels.legend(all_axes, keys, shared=own_figure)
 
 

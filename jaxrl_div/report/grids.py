@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib import colors
 from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 
 from jaxrl_div.analysis import statistics
 from jaxrl_div.report import measures, panels
@@ -79,6 +80,7 @@ def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
     if is_number and is_sparse:
         ax.set_xticks(places, [f"{place:g}" for place in places])
         ax.set_xticks([], minor=True)
+        panels.slant_ticks(ax)
     if is_rate:
         ax.set_ylim(SHARES)
     panels.dress(ax, panel.title, axis_name(x), measure.label)
@@ -90,31 +92,16 @@ def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
     [series] = panel.series
     means = _means(series.results, z, y, x)
     signed = isinstance(norm, colors.SymLogNorm)
-    ax.imshow(
+    image = ax.imshow(
         means, "RdBu_r" if signed else "viridis", norm, aspect="auto", origin="lower"
     )
-    if series.results[z].dtype == bool and all(
-        np.less_equal(means.T.shape, MOST_WRITTEN)
-    ):
-        for (row, column), share in np.ndenumerate(means):
-            if np.isnan(share):
-                continue
-            ink = "black" if share > 0.6 else "white"
-            ax.text(
-                column,
-                row,
-                f"{share:.0%}",
-                ha="center",
-                va="center",
-                color=ink,
-                size="small",
-            )
+    if all(np.less_equal(means.T.shape, MOST_WRITTEN)):
+        _write(ax, image, means, ".0%" if series.results[z].dtype == bool else ".3g")
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
         labels = [str(label) for label in series.results[name].values]
         every = -(-len(labels) // (MAX_TICKS if name == y else MAX_TICKS // 2))
         axis.set_ticks(range(0, len(labels), every), labels[::every], parse_math=False)
-    if series.results[x].dtype.kind in "UO":
-        panels.slant_ticks(ax)
+    panels.slant_ticks(ax, panels.LINE - 6)  # the colour bar takes some room
     panels.dress(ax, panel.title, axis_name(x), axis_name(y))
     ax.grid(False)
     return {}
@@ -133,8 +120,23 @@ def shared_norm(results: xr.Dataset, z: str) -> colors.Normalize:
     return (colors.LogNorm if is_log else colors.Normalize)(means.min(), means.max())
 
 
-def colour_bar(axes: list[Axes], label: str) -> None:
+def colour_bar(axes: list[Axes], label: str, *, own_figure: bool) -> None:
+    for ax in axes if own_figure else ():  # its panels have the same rows
+        if (place := ax.get_subplotspec()) and not place.is_first_col():
+            ax.set_ylabel("")
+            ax.tick_params(labelleft=False)
     axes[0].figure.colorbar(axes[0].images[0], ax=axes, label=label, aspect=30)
+
+
+def _write(ax: Axes, image: AxesImage, means: np.ndarray, form: str) -> None:
+    """Each cell's number, so that nothing rests on colour alone."""
+    is_light = image.to_rgba(means)[..., :3] @ [0.3, 0.59, 0.11] > 0.5
+    size = "small" if means.shape[1] <= 4 else "x-small"
+    look: dict[str, Any] = {"ha": "center", "va": "center", "size": size}
+    for (row, column), mean in np.ndenumerate(means):
+        if np.isfinite(mean):
+            ink = "black" if is_light[row, column] else "white"
+            ax.text(column, row, format(mean, form), color=ink, **look)
 
 
 def _over_seeds(results: xr.Dataset, name: str, *axes: str) -> np.ma.MaskedArray:

@@ -21,7 +21,7 @@ from jaxrl_div.report.panels import Panel
 
 SHOWN = {"error": "V − true V", "values": "V", "policy": ""}
 ARRIVES, LOST, BLOCKED = "#DCEBF5", "#F6C9A8", "0.35"
-MAX_ARROWS = 64 * 64
+MAX_ARROWS = 32 * 32
 
 
 def has_mazes(results: xr.Dataset) -> bool:
@@ -68,7 +68,8 @@ def draw(ax: Axes, panel: Panel, show: str) -> Keys:
             _paint(ax, mdp, values - truth, "RdBu_r", norm)
         else:
             _paint(ax, mdp, values, "viridis", None)
-        ax.figure.colorbar(ax.images[-1], ax=ax, label=SHOWN[show], shrink=0.85)
+        beside = ax.inset_axes((1.04, 0, 0.05, 1))
+        ax.figure.colorbar(ax.images[-1], beside, label=SHOWN[show])
 
     ax.plot(*mdp.coordinates[mdp.terminal].T, "k*", markersize=11, clip_on=False)
     keys["goal"] = Line2D([], [], color="k", marker="*", markersize=11, linestyle="")
@@ -112,7 +113,7 @@ def _arrives(mdp: MDP, policy: np.ndarray) -> np.ndarray:
 
 def _arrows(ax: Axes, mdp: MDP, policy: np.ndarray) -> None:
     every = int(np.ceil(np.sqrt(mdp.num_states / MAX_ARROWS)))
-    weight = 1 if mdp.num_states > 400 else 0.6  # large cells get lighter arrows
+    weight = 0.8 if mdp.num_states > 400 else 0.6  # large cells get lighter arrows
     shown = ~mdp.terminal & ~(mdp.coordinates % every).any(1)
     ax.quiver(
         *mdp.coordinates[shown].T,

@@ -1,6 +1,7 @@
 """How any study's axes become panels and series, and the look that figures share."""
 
 import math
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,8 +24,8 @@ COLOURS = ("#D55E00", "#0072B2", "#CC79A7", "#009E73", "#E69F00", "#56B4E9", "#0
 MARKERS = "os^DvP<>"
 MAX_LEGEND = 24
 # Three panels across a page keep their type at about eight points.
-COLUMNS, WIDTH, HEIGHT = 3, 2.9, 2.4  # inches
-LINE = 30  # characters across a panel
+COLUMNS, WIDTH, HEIGHT = 3, 2.9, 2.5  # inches
+LINE = 26  # characters across a panel
 NEGLIGIBLE = 1e-4
 EVERY_AXIS = ("",)  # as `by`: no axis has that name
 
@@ -91,7 +92,9 @@ def lay_out(figure: Figure, count: int, height: float) -> list[Axes]:
     width = max(height, WIDTH)
     columns = min(count, COLUMNS if count != 4 and width == WIDTH else 2)
     rows = math.ceil(count / columns)
-    figure.set_size_inches(max(width * columns, 4.2), height * rows + 0.7)
+    figure.set_size_inches(
+        max(width * columns, 4.2), height * rows + 0.3 * (count == 1)
+    )
     figure.set_layout_engine("constrained")
     return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
@@ -99,7 +102,8 @@ def lay_out(figure: Figure, count: int, height: float) -> list[Axes]:
 def dress(ax: Axes, title: str, x: str, y: str) -> None:
     # parse_math=False here and below: a user's `$` is a dollar sign.
     ax.set_title(textwrap.fill(title, LINE), parse_math=False, fontsize="medium")
-    ax.set(xlabel=x, ylabel=textwrap.fill(y, LINE - 4))
+    ax.set(xlabel=x, ylabel=textwrap.fill(y, LINE + 2))
+    ax.tick_params(labelsize=9)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92")
     ax.set_axisbelow(True)
@@ -112,11 +116,20 @@ def legend(all_axes: list[Axes], keys: Mapping[str, Artist], *, shared: bool) ->
         return
     entries = list(keys.values()), list(keys)
     if shared:
-        figure = all_axes[0].figure
-        inches = sorted(0.08 * min(len(label), 40) + 0.75 for label in keys)
-        room = (np.cumsum(inches[::-1]) < figure.bbox.width / figure.dpi).sum()
+        figure: Any = all_axes[0].figure
+        width, height = figure.get_size_inches()
+        inches = sorted(0.078 * min(len(label), 40) + 0.45 for label in keys)
+        columns = max(int((np.cumsum(inches[::-1]) < width).sum()), 1)
+        rows = math.ceil(len(keys) / columns)
+        figure.set_size_inches(width, height + 0.15 + 0.21 * rows)
         box = figure.legend(
-            *entries, loc="outside lower center", ncols=max(int(room), 1), frameon=False
+            *entries,
+            loc="outside lower center",
+            ncols=math.ceil(len(keys) / rows),
+            frameon=False,
+            handlelength=1.4,
+            handletextpad=0.5,
+            columnspacing=1.2,
         )
     else:
         box = all_axes[0].legend(*entries, fontsize="small")
@@ -131,11 +144,11 @@ def plain_log_ticks(axis: Axis) -> None:
         axis.set_view_interval(10 ** (low - 0.05), 10 ** (high + 0.05))
     if high - low < 1:
         axis.set_major_locator(ticker.MaxNLocator(5))
-    elif high - low < 4:
+    elif high - low < (3 if isinstance(axis, XAxis) else 4):
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
     elif isinstance(axis, XAxis):  # where long numbers would run into each other
-        axis.set_major_locator(ticker.LogLocator(numticks=5))
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_major_locator(ticker.LogLocator(numticks=4))
+    axis.set_major_formatter(_short)
     axis.set_minor_locator(ticker.NullLocator())
 
 
@@ -148,10 +161,10 @@ def name_ticks(ax: Axes, names: Sequence[str]) -> None:
     ax.set_xlim(-0.6, len(labels) - 0.4)
 
 
-def slant_ticks(ax: Axes) -> None:
+def slant_ticks(ax: Axes, room: int = LINE) -> None:
     """The labels along x, if they would run into each other."""
     ticks = ax.get_xticklabels()
-    if len(ticks) * max(len(tick.get_text()) for tick in ticks) > LINE - 4:
+    if len(ticks) * max(len(tick.get_text()) for tick in ticks) > room:
         for tick in ticks:
             tick.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
 
@@ -165,6 +178,11 @@ def log_from_zero(ax: Axes) -> None:
         ax.set_yscale("log")
     elif len(visible):
         ax.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(visible.min())))
-        ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        ax.yaxis.set_major_formatter(_short)
         ax.autoscale_view()
         ax.set_ylim(bottom=-0.3 * 10 ** math.floor(math.log10(visible.min())))
+
+
+def _short(number: float, position: int) -> str:
+    """1e6, and not 1e+06."""
+    return re.sub(r"e\+?(-?)0?", r"e\1", f"{number:.5g}")
