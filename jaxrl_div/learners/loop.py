@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
 from jaxrl_div.learners.protocol import Learner, Status
+from jaxrl_div.operators.spelling import settled
 
 
 class Carry(NamedTuple):
@@ -30,6 +32,8 @@ def advance(
     hypers: Any,
     carry: Carry,
     start: Array,
+    *,
+    scan: Callable[..., tuple[Any, Any]],
 ) -> tuple[Carry, Status]:
     """Take steps `start` to `start + length`.
 
@@ -39,7 +43,7 @@ def advance(
     """
     clock = start + jnp.arange(length, dtype=jnp.int32)
     drawn = jax.vmap(partial(learner.draw, structure, hypers, carry.state))(clock)
-    state, diagnostics = lax.scan(
+    state, diagnostics = scan(
         partial(learner.step, structure, hypers), carry.state, drawn
     )
     record = learner.record(structure, hypers, carry.record, diagnostics)
@@ -64,9 +68,10 @@ class Batch(NamedTuple):
 
 def batch(learner: Learner, structure: Any, length: int, *, vectorise: bool) -> Batch:
     """The loop's functions under `vmap`, or as they are for one unbatched run."""
+    scan: Any = _packed_scan if vectorise else lax.scan
     one = Batch(
         partial(begin, learner, structure),
-        partial(advance, learner, structure, length),
+        partial(advance, learner, structure, length, scan=scan),
         partial(finish, learner, structure),
     )
     if not vectorise:
@@ -108,3 +113,27 @@ def numerics(learner: Learner) -> Iterator[None]:
     """Shield precision and random numbers from the caller's JAX settings."""
     with jax.enable_x64(learner.x64), jax.threefry_partitionable(True):
         yield
+
+
+def _packed_scan(step: Callable[..., Any], state: Any, drawn: Any) -> tuple[Any, Any]:
+    """`lax.scan` with its outputs in two arrays, since each costs a GPU a kernel."""
+    unpack: list[Callable[..., Any]] = []
+
+    def packed(state: Any, one: Any) -> tuple[Any, tuple[Array, Array]]:
+        state, diagnostics = step(state, one)
+        leaves, tree = jax.tree.flatten(settled(diagnostics))
+        is_real = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in leaves]
+        (wholes, of_wholes), (reals, of_reals) = (
+            ravel_pytree([x for x, r in zip(leaves, is_real, strict=True) if r == real])
+            for real in (False, True)
+        )
+
+        def unpacked(wholes: Array, reals: Array) -> Any:
+            parts = iter(of_wholes(wholes)), iter(of_reals(reals))
+            return tree.unflatten(next(parts[real]) for real in is_real)
+
+        unpack.append(unpacked)
+        return state, (wholes, reals)
+
+    state, stacked = lax.scan(packed, state, drawn)
+    return state, jax.vmap(unpack[-1])(*stacked)

@@ -1,6 +1,6 @@
-"""Ordinary operations, spelled the way XLA's CPU back end compiles best.
+"""Ordinary operations, spelled the way XLA compiles best.
 
-Each gives the values of its plain form.
+Each gives the values of its plain form. Unless it says otherwise, it is tuned for CPUs.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,6 +37,13 @@ def kept(x: Array) -> Array:
 kept.defvjp(lambda x: (once(x), None), lambda _, gradient: (once(gradient),))
 
 
+def settled(tree: Any) -> Any:
+    """`tree`, which an accelerator computes here, and not again in later kernels."""
+    return lax.platform_dependent(
+        tree, cpu=lambda tree: tree, default=lax.optimization_barrier
+    )
+
+
 def rows(table: ArrayLike, index: Any) -> Array:
     """`table[index]`, for indices known to be in range."""
     entries = jnp.asarray(table).at[index]
@@ -50,20 +57,6 @@ def stack(vectors: Sequence[Array]) -> Array:
     for index, vector in enumerate(vectors[1:], 1):
         stacked = jnp.where(position == index, vector[None], stacked)
     return stacked
-
-
-def row_sums(matrices: Sequence[Array]) -> tuple[Array, ...]:
-    """`m.sum(1)` for each matrix, in one loop that shares their common terms."""
-    zeros = (jnp.float32(0),) * len(matrices)
-    return lax.reduce(tuple(matrices), zeros, lambda a, b: (*map(lax.add, a, b),), (1,))
-
-
-def row_dot(a: Array, b: Array) -> Array:
-    """`(a * b).sum(1)`. XLA splits a lone long sum into passes, but not a pair."""
-    if a.shape[1] % 2:
-        return (a * b).sum(1)
-    left, right = row_sums(jnp.split(a * b, 2, axis=1))
-    return left + right
 
 
 def extremes_and_means(x: Array, y: Array) -> tuple[Array, ...]:

@@ -14,7 +14,7 @@ from jaxrl_div.learners.dqn.structure import Hypers, Structure
 from jaxrl_div.learners.experience import Returns
 from jaxrl_div.learners.protocol import HASH, Status
 from jaxrl_div.learners.records import Diagnostics
-from jaxrl_div.operators.spelling import below, extremes_and_means, uniform
+from jaxrl_div.operators.spelling import below, extremes_and_means, settled, uniform
 from jaxrl_div.problems.environment import Position
 
 
@@ -105,8 +105,8 @@ def step(
         coin=drawn.coin,
         random_action=drawn.random_action,
     )
-    position, paid, terminated, truncated = env.step(
-        hypers.env_params, drawn.dynamics_key, state.position, action
+    position, paid, terminated, truncated = settled(
+        env.step(hypers.env_params, drawn.dynamics_key, state.position, action)
     )
 
     over, reward = terminated | truncated, learned_from(hypers, paid)

@@ -7,11 +7,13 @@ sum down a column, one number at a time. So the backward passes are written out.
 Shapes: x [B, I] with w [I, O]; hidden [B, H] with the head's w [A, H]; action [B].
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrl_div.operators.spelling import dot, once, row_dot, row_sums, rows, stack
+from jaxrl_div.operators.spelling import dot, once, rows, stack
 
 THIN = 16  # inputs or actions that are still worth unrolling
 
@@ -29,7 +31,10 @@ def affine(x: Array, w: Array, b: Array) -> Array:
 def times_transposed(x: Array, w: Array) -> Array:
     """x wᵀ. Where a transpose is needed, it moves the fewest numbers."""
     if len(w) <= THIN:
-        return stack(row_sums([x * row[None] for row in w])).T
+        return lax.platform_dependent(
+            cpu=lambda: stack(_row_sums([x * row[None] for row in w])).T,
+            default=lambda: (x[:, None] * w).sum(2),
+        )
     if w.size <= len(x) * sum(w.shape):
         return dot(x, _apart(w.T))
     return _apart(_apart(dot(w, _apart(x.T))).T)
@@ -64,17 +69,48 @@ def values(hidden: Array, w: Array, b: Array) -> Array:
 @jax.custom_vjp
 def taken(hidden: Array, w: Array, b: Array, action: Array) -> Array:
     """Q of the action taken, [B]."""
-    return once(row_dot(hidden, rows(w, action)) + rows(b, action))
+    return once(row_dot(hidden, chosen(w, action)) + rows(b, action))
 
 
 def _taken_backward(saved: tuple[Array, ...], dq: Array) -> tuple[Array | None, ...]:
     hidden, w, action = saved
     dq = once(dq)
     shares = jnp.where(jnp.arange(len(w), dtype=action.dtype)[:, None] == action, dq, 0)
-    return dq[:, None] * rows(w, action), dot(shares, hidden), shares.sum(1), None
+    return dq[:, None] * chosen(w, action), dot(shares, hidden), shares.sum(1), None
 
 
 taken.defvjp(lambda h, w, b, a: (taken(h, w, b, a), (h, w, a)), _taken_backward)
+
+
+def chosen(w: Array, action: Array) -> Array:
+    """`w[action]`. An accelerator would write a gather out, and fuses a select."""
+    if len(w) > THIN:
+        return rows(w, action)
+
+    def selected() -> Array:
+        found = jnp.broadcast_to(w[0], (len(action), w.shape[1]))
+        for index, row in enumerate(w[1:], 1):
+            found = jnp.where(action[:, None] == index, row, found)
+        return found
+
+    return lax.platform_dependent(cpu=lambda: rows(w, action), default=selected)
+
+
+def row_dot(a: Array, b: Array) -> Array:
+    """`(a * b).sum(1)`. A CPU splits a lone long sum into passes, but not a pair."""
+    if a.shape[1] % 2:
+        return (a * b).sum(1)
+    return lax.platform_dependent(
+        a * b,
+        cpu=lambda terms: jnp.add(*_row_sums(jnp.split(terms, 2, axis=1))),
+        default=lambda terms: terms.sum(1),
+    )
+
+
+def _row_sums(matrices: Sequence[Array]) -> tuple[Array, ...]:
+    """`m.sum(1)` for each matrix, in one loop that shares their common terms."""
+    zeros = (jnp.float32(0),) * len(matrices)
+    return lax.reduce(tuple(matrices), zeros, lambda a, b: (*map(lax.add, a, b),), (1,))
 
 
 def _apart(x: Array) -> Array:

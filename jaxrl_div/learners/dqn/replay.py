@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrl_div.operators.spelling import below, rows
+from jaxrl_div.operators.spelling import below, rows, settled
 from jaxrl_div.problems.packing import from_word, to_word
 
 
@@ -43,7 +43,7 @@ def write(memory: Array, t: Array, experience: Experience) -> Array:
 
 
 def read(memory: Array, slots: Array, env: Any) -> Experience:
-    words, scalars = jnp.split(rows(memory, slots), [2 * env.words], 1)
+    words, scalars = jnp.split(settled(rows(memory, slots)), [2 * env.words], 1)
     both = env.unpack(words.reshape(len(words), 2, env.words))
     return Experience(
         both[:, 0],

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_div.learners.dqn import layers
-from jaxrl_div.operators.spelling import dot, once, row_dot, rows, stack
+from jaxrl_div.operators.spelling import dot, once, rows, stack
 
 
 @jax.custom_vjp
@@ -25,8 +25,8 @@ def _forward(
     obs: Array, w1: Array, b1: Array, w2: Array, b2: Array, action: Array
 ) -> tuple[Array, tuple[Array, ...]]:
     hidden = layers.relu(layers.affine(obs, w1, b1))
-    slope = jnp.where(hidden > 0, rows(w2, action), 0)  # of Q by each unit's input
-    q = row_dot(hidden, slope) + rows(b2, action)
+    slope = jnp.where(hidden > 0, layers.chosen(w2, action), 0)  # of Q by each input
+    q = layers.row_dot(hidden, slope) + rows(b2, action)
     return once(q), (obs, w1, b2, action, hidden, slope)
 
 
