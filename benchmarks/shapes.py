@@ -107,10 +107,12 @@ def row(shape, options, limit):
         settings |= {"network": network, "steps": steps}
         return {"settings": settings, "seeds": shape.runs}
 
-    # A lone run fills its memory. Blocks are whole, so a short run would idle in one.
-    steps = shape.steps(device, 3, 100)
-    steps = max(steps, shape.capacity * (shape.runs == 1 and device == "cpu"))
-    steps = max(steps, 2000 * (shape.runs >= 1000))
+    # We pay for starting each run, and the baselines do not, so ours are longer.
+    steps = max(
+        shape.steps(device, 15 if shape in TWO_TRICKS else 3, 100),
+        shape.capacity * (shape.runs == 1 and device == "cpu"),  # to fill the memory
+        2000 * (shape.runs >= 1000),
+    )
     shorter = -(-job["steps"] // 256) * 256 if job["steps"] > 128 else job["steps"]
     timings, cells = compare(study(steps), baselines, options, study(shorter))
     share = timings["jd.run"].rate * shape.multiply_adds / limit

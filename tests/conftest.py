@@ -28,7 +28,9 @@ from typer.testing import CliRunner
 import jaxrl_div as jd
 from jaxrl_div import api
 from jaxrl_div.cli import app
+from jaxrl_div.sweep import process
 
+process.collect_rarely()
 mpl.use("Agg")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40

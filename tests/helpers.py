@@ -6,7 +6,7 @@ import numpy as np
 import jaxrl_div as jd
 from jaxrl_div.learners import loop
 from jaxrl_div.learners.dqn import replay
-from jaxrl_div.sweep import placement, plan, programs
+from jaxrl_div.sweep import placement, plan, programs, xla
 
 AGENTS = {
     "vanilla": {"replay": False, "target_network": False},
@@ -34,6 +34,17 @@ def compiled_block(task):
     with loop.numerics(task.program.learner):
         one = jax.tree.map(lambda leaf: leaf[0], (task.hypers, task.seeds))
         return programs.compiled(task.program, *one).advance.as_text()
+
+
+def in_a_fused_loop(function, arguments):
+    """Its result there, and the compiled text. Call it in a worker."""
+
+    def twice(copies):
+        return jax.lax.map(lambda each: function(*each), copies)
+
+    copies = jax.tree.map(lambda x: np.stack([x, x]), arguments)
+    program = jax.jit(twice).lower(copies).compile(xla.worker_options(fuse_loop=True))
+    return jax.tree.map(lambda x: np.asarray(x[1]), program(copies)), program.as_text()
 
 
 def planned(study, schedule="cpu", memory=None):

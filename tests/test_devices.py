@@ -1,5 +1,6 @@
 """The accelerator schedule, on several devices: here, three virtual CPU devices."""
 
+import threading
 from dataclasses import replace
 
 import jax
@@ -53,6 +54,24 @@ def test_runs_are_spread_over_all_devices_and_compacted(kind, widths):
     found = jd.run(UNEVEN[kind], **ON_DEVICES)
     assert widths == [[5, 5, 5], [2, 2, 2]]
     assert_close(found, jd.run(UNEVEN[kind], device="cpu"))
+
+
+def test_later_groups_compile_meanwhile_and_only_once(monkeypatch):
+    threads, compile_it, begun = [], programs._compile, threading.Event()
+
+    def noted(*arguments):
+        threads.append(threading.current_thread())
+        if len(threads) == 3:
+            begun.set()
+        assert begun.wait(60), "none may wait for another to train"
+        return compile_it(*arguments)
+
+    monkeypatch.setattr(programs, "_compile", noted)
+    grid = {"problem_params": [{"size": size} for size in (3, 4, 6)]}
+    settings = {"problem": "empty-maze", "gamma": 0.5, "max_sweeps": 77}
+    study = jd.Study(kind="planning", settings=settings, grid=grid, seeds=1)
+    assert jd.run(study, **ON_DEVICES).value_error.max() < 1e-6
+    assert len(threads) == len(set(threads)) == 3
 
 
 def test_finished_runs_are_not_dropped_before_that_repays_a_compilation(

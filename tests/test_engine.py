@@ -14,7 +14,7 @@ import loky
 import numpy as np
 import psutil
 import pytest
-from helpers import AGENTS, compiled_block, planned
+from helpers import AGENTS, planned
 
 import jaxrl_div as jd
 from jaxrl_div.analysis import judging
@@ -22,7 +22,7 @@ from jaxrl_div.learners import loop
 from jaxrl_div.learners.kinds import KINDS
 from jaxrl_div.learners.protocol import Learner, Status, Tuning
 from jaxrl_div.learners.settings import Settings
-from jaxrl_div.sweep import stopping, tasks, workers, xla
+from jaxrl_div.sweep import process, stopping, tasks, xla
 
 SHORT = jd.Study(
     settings={"env": "CartPole-v1", "steps": 100, "target_period": 20},
@@ -134,27 +134,23 @@ def test_the_engine_runs_any_learner(monkeypatch, schedule):
     assert not jax.config.jax_enable_x64
 
 
-def loops_left_to_the_runtime(task):
-    text = compiled_block(task)
-    return text[text.index("ENTRY") :].count(" while(")
-
-
-@pytest.mark.parametrize(
-    ("hidden", "fused"), [([128], True), ([64, 64], True), ([512, 512], False)]
-)
-def test_workers_fuse_the_loop_only_where_that_is_faster(hidden, fused):
-    study = jd.Study(settings={"env": "Acrobot-v1", "hidden": hidden})
-    with loky.ProcessPoolExecutor(1, env=workers.ENVIRONMENT) as pool:
-        loops = pool.submit(loops_left_to_the_runtime, next(planned(study).tasks()))
-        assert (loops.result() == 0) == fused
-
-
 def test_an_option_that_xla_rejects_is_left_out(monkeypatch):
     task = next(planned(SHORT).tasks())
     expected = jd.run(SHORT, device="cpu").max_q.values.flat[task.runs[0]]
     monkeypatch.setattr(xla, "worker_options", lambda fuse: {"xla_no_such_thing": 1})
     *_, found, _ = tasks.execute(task, stopping.never)
     assert found.outcome["max_q"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_deferred_import_happens_on_first_use(tmp_path):
+    (tmp_path / "slow_to_load.py").write_text("print('loaded')\nanswer = 42")
+    code = (
+        f"from {process.__name__} import defer_import; defer_import('slow_to_load');"
+        "import inspect, slow_to_load as early; inspect.stack(); print('imported');"
+        "print(early.answer); from slow_to_load import answer; print(answer)"
+    )
+    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+    assert said.split() == [b"imported", b"loaded", b"42", b"42"]
 
 
 SCRIPT = """

@@ -1,5 +1,8 @@
 import html
 import re
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -73,6 +76,34 @@ def test_curves_draw_the_median_and_a_band(stored):
     highest = np.nanmax(np.quantile(runs.curve_max_q, 0.75, axis=0))
     assert band[:, 1].max() == pytest.approx(highest)
     assert ax.get_xlabel() == "steps"
+
+
+def test_figures_as_pdf_and_svg_follow_later_reports(command):
+    grid = {"gamma": [0.5, 0.9]}
+    study = jd.Study(kind="planning", settings={"problem": "baird"}, grid=grid, seeds=1)
+    jd.run(study, "out", device="cpu")
+    assert "unknown format 'jpg'" in command("report", "out", "--format=jpg").stderr
+    assert command("report", "out", "--format=pdf", "--format=SVG").exit_code == 0
+    figures = Path("out/figures")
+    pdf, svg = figures / "value_error.pdf", figures / "value_error.svg"
+    assert pdf.read_bytes().startswith(b"%PDF")
+    assert b"/Type3" not in pdf.read_bytes()
+    inches = float(ElementTree.parse(svg).getroot().get("width")[:-2]) / 72
+    assert 3 < inches < 5, "one panel suits one column of a paper"
+
+    before = svg.read_bytes()
+    (figures / "mine.svg").write_bytes(before)
+    jd.run(replace(study, grid={"gamma": [0.5, 0.7, 0.9]}), "out", device="cpu")
+    assert (figures / "mine.svg").read_bytes() == before != svg.read_bytes()
+    stems = [{p.stem for p in figures.glob(f"*.{kind}")} for kind in ("png", "pdf")]
+    assert stems[0] == stems[1]
+
+
+def test_a_heat_map_writes_its_numbers(stored):
+    runs = stored[2].isel(rate=2)
+    ax = jd.plot.heatmap(runs, "episode_return", "gamma", "steps_setting")
+    means = runs.episode_return.mean("seed").T.values.ravel()
+    np.testing.assert_allclose([float(t.get_text()) for t in ax.texts], means, 5e-3)
 
 
 def test_a_study_too_short_for_any_update_still_reports(tmp_path):

@@ -163,3 +163,39 @@ def test_only_keeps_labels_in_the_studys_order():
 )
 def test_seeds(text, seeds):
     assert changed(files.loads(FILE), seeds=text).seed_list == seeds
+
+
+def test_python_changes_a_study_as_the_options_do():
+    found = jd.study(
+        "deadly-triad",
+        seeds=range(51, 54),
+        only={"hidden": [32], "n_step": (10, 1), "bootstrap": "double"},
+        settings={"priority_alpha": 0.25, "env_params.gravity": 5},
+    )
+    assert found.grid == {
+        "bootstrap": ["double"],
+        "n_step": [1, 10],
+        "priority_alpha": [0.25],
+        "hidden": [[32]],
+    }
+    assert (found.seed_list, found.cells[0].env_params) == (
+        [51, 52, 53],
+        {"gravity": 5},
+    )
+    assert jd.study("deadly-triad").num_runs == 1080
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"only": {"agents": "both"}}, "unknown axis 'agents'. Did you mean 'agent'"),
+        ({"only": {"agent": ["both", "memry"]}}, "Did you mean 'memory'"),
+        ({"only": {"agent": []}}, "unknown agent label"),
+        ({"only": "agent=both"}, "must be a dict"),
+        ({"settings": {"gama": 0.9}}, "Did you mean 'gamma'"),
+        ({"seeds": 0}, "at least one seed"),
+    ],
+)
+def test_bad_changes_to_a_study(changes, message):
+    with pytest.raises(jd.StudyError, match=message):
+        jd.study("two-tricks", **changes)

@@ -1,13 +1,11 @@
 """The built-in study lands where an independent implementation does."""
 
 import os
-from dataclasses import replace
 
 import pytest
 from scipy.stats import binom
 
 import jaxrl_div as jd
-from jaxrl_div import api
 
 # From 75 seeds of an independent JAX implementation of the protocol: the central 99.9%
 # of resampled sets of 25 seeds, widened a little.
@@ -32,7 +30,7 @@ SHORT_SEEDS = 9
 
 @pytest.fixture(scope="module")
 def short():
-    return jd.run(replace(api.find("two-tricks"), seeds=SHORT_SEEDS))
+    return jd.run(jd.study("two-tricks", seeds=SHORT_SEEDS))
 
 
 @pytest.mark.parametrize(("env", "agent"), RANGES)

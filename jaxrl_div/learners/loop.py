@@ -130,7 +130,7 @@ def _packed_scan(step: Callable[..., Any], state: Any, drawn: Any) -> tuple[Any,
 
         def unpacked(wholes: Array, reals: Array) -> Any:
             parts = iter(of_wholes(wholes)), iter(of_reals(reals))
-            return tree.unflatten(next(parts[real]) for real in is_real)
+            return jax.tree.unflatten(tree, [next(parts[real]) for real in is_real])
 
         unpack.append(unpacked)
         return state, (wholes, reals)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.report import drawing, grids, mazes, measures, panels
-from jaxrl_div.report.panels import Panel
+from jaxrl_div.report.panels import HEIGHT, Panel
 from jaxrl_div.sweep.results import axes
 
 By = str | Sequence[str] | None
@@ -21,7 +21,7 @@ class Chart(NamedTuple):
     panels: list[Panel]
     draw: Callable[[Axes, Panel], drawing.Keys]
     colour_bar: str = ""  # the label of one that all panels share
-    height: float = panels.HEIGHT  # of a panel, in inches
+    height: float = HEIGHT  # of a panel, in inches
 
     def fill(self, all_axes: list[Axes], *, own_figure: bool) -> None:
         keys: drawing.Keys = {}
@@ -110,7 +110,7 @@ def heatmap(
 
 def maze(results: xr.Dataset, show: str) -> Chart:
     mazes.check(results, show)
-    height = 4.2 if show == "policy" else panels.HEIGHT
+    height = 4.2 if show == "policy" else HEIGHT
     return Chart(
         panels.arrange(results, []), partial(mazes.draw, show=show), "", height
     )

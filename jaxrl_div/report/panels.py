@@ -183,6 +183,6 @@ def log_from_zero(ax: Axes) -> None:
         ax.set_ylim(bottom=-0.3 * 10 ** math.floor(math.log10(visible.min())))
 
 
-def _short(number: float, position: int) -> str:
+def _short(number: float, position: float) -> str:
     """1e6, and not 1e+06."""
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{number:.5g}")

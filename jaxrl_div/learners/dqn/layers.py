@@ -2,7 +2,8 @@
 
 Inside a loop that is compiled as one function, XLA has one fast matrix product: of two
 row-major matrices, with rows at least a register long. It computes any other, and any
-sum down a column, one number at a time. So the backward passes are written out.
+sum down a column, one number at a time. JAX's own derivatives use both, so these are
+written out.
 
 Shapes: x [B, I] with w [I, O]; hidden [B, H] with the head's w [A, H]; action [B].
 """
@@ -36,14 +37,15 @@ def times_transposed(x: Array, w: Array) -> Array:
             default=lambda: (x[:, None] * w).sum(2),
         )
     if w.size <= len(x) * sum(w.shape):
-        return dot(x, _apart(w.T))
-    return _apart(_apart(dot(w, _apart(x.T))).T)
+        return dot(x, w.T)
+    # With no barrier, XLA would turn this into the product of two transposes.
+    return lax.optimization_barrier(dot(w, x.T)).T
 
 
 def _affine_backward(saved: tuple[Array, Array], dz: Array) -> tuple[Array, ...]:
     x, w = saved
     ones = jnp.ones(len(dz), dz.dtype)
-    return times_transposed(dz, w), dot(_apart(x.T), dz), dot(ones, dz)
+    return times_transposed(dz, w), dot(x.T, dz), dot(ones, dz)
 
 
 trained_affine = jax.custom_vjp(affine)  # `affine` itself keeps forward mode
@@ -111,8 +113,3 @@ def _row_sums(matrices: Sequence[Array]) -> tuple[Array, ...]:
     """`m.sum(1)` for each matrix, in one loop that shares their common terms."""
     zeros = (jnp.float32(0),) * len(matrices)
     return lax.reduce(tuple(matrices), zeros, lambda a, b: (*map(lax.add, a, b),), (1,))
-
-
-def _apart(x: Array) -> Array:
-    """`x`, laid out by rows on a CPU. XLA would fold a transpose into its product."""
-    return lax.platform_dependent(x, cpu=lax.optimization_barrier, default=lambda x: x)
