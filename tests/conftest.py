@@ -18,6 +18,7 @@ if "JAXRL_DIV_CACHE" not in os.environ:
     _cache = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     os.environ["JAXRL_DIV_CACHE"] = _cache.name
 
+import jax
 import matplotlib as mpl
 import pytest
 import toys  # noqa: F401 (registers the test environments)
@@ -69,6 +70,13 @@ def stored(tmp_path_factory, awkward_labels):
     )
     folder = tmp_path_factory.mktemp("stored") / "résultats"
     return study, folder, jd.run(study, out=folder)
+
+
+@pytest.fixture
+def on_the_cpu():
+    """For a test of exact bits. A GPU adds up a record's sums in any order."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
 
 
 @pytest.fixture

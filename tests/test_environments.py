@@ -145,7 +145,8 @@ def test_minatar_is_stored_exactly_in_a_sixteenth_of_the_room(name):
         return after, (after.obs, env.pack(after))
 
     keys = jax.random.split(KEY, 300)
-    _, (seen, words) = jax.jit(lambda: jax.lax.scan(step, env.reset({}, KEY), keys))()
+    play = jax.jit(lambda keys: jax.lax.scan(step, env.reset({}, keys[0]), keys[1:]))
+    _, (seen, words) = play(keys)
     np.testing.assert_array_equal(env.unpack(words), seen)
     assert len(np.unique(seen, axis=0)) > 5
     assert 16 * env.words <= env.obs_size

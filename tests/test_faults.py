@@ -110,16 +110,17 @@ def test_equal_seeds_pair_up_across_settings():
 
 def test_a_run_ignores_its_neighbours_bit_for_bit():
     settings = {"env": "CartPole-v1", "steps": 9000}
-    alone = jd.run(jd.Study(settings=settings, seeds=[7])).sel(seed=7)
+    alone = jd.run(jd.Study(settings=settings, seeds=[7]), device="cpu").sel(seed=7)
     # Its neighbours also make the group's memory, curves and window longer.
     grid = {"steps": [20_000, 9000], "window": [50, 20]}
-    among = jd.run(jd.Study(settings=settings, grid=grid, seeds=8))
+    among = jd.run(jd.Study(settings=settings, grid=grid, seeds=8), device="cpu")
     same = among.sel(seed=7, steps_setting=9000, window=20, drop=True)
     assert same.drop_attrs().equals(alone.drop_vars("seed").drop_attrs())
     assert len(np.unique(among.max_q.sel(steps_setting=9000, window=20))) == 8
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+@pytest.mark.usefixtures("on_the_cpu")
 def test_a_nonfinite_run_diverges_and_leaves_its_neighbours_alone(schedule):
     def train(rates):
         structure, hypers = jd.dqn.configure(
@@ -164,6 +165,7 @@ def test_the_bound_follows_the_rewards_that_were_learned_from():
     np.testing.assert_array_equal(results.episode_return, [[-25, -25], [1.25, 1.25]])
 
 
+@pytest.mark.usefixtures("on_the_cpu")
 def test_precision_does_not_follow_the_x64_switch():
     def train():
         structure, hypers = jd.dqn.configure(env="Acrobot-v1", steps=100)

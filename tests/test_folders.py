@@ -61,14 +61,15 @@ def test_more_seeds_and_labels_compute_only_the_missing_runs(
 def test_a_folder_keeps_runs_that_a_study_leaves_out(tmp_path, undisturbed, no_report):
     one = replace(QUICK, grid=QUICK.grid | {"gamma": [0.8]}, seeds=[1, 2])
     other = replace(QUICK, grid={"gamma": [0.99], "update": ["averaging"]}, seeds=[3])
-    jd.run(one, tmp_path)
+    jd.run(one, tmp_path, device="cpu")
     (tmp_path / "notes.txt").write_text("mine")
-    assert jd.run(other, tmp_path).finished.shape == (1, 1, 1)
+    assert jd.run(other, tmp_path, device="cpu").finished.shape == (1, 1, 1)
     with pytest.warns(jd.StudyWarning, match="7 of 12 runs are missing") as said:
         assert jd.load(tmp_path).finished.sum() == 5
     assert "update=averaging, gamma=0.99, seeds 1-2" in str(said[0].message)
     assert len(pd.read_csv(tmp_path / "runs.csv")) == 5
-    assert_same(jd.run(tmp_path / "study.toml", tmp_path), undisturbed("planning"))
+    whole = jd.run(tmp_path / "study.toml", tmp_path, device="cpu")
+    assert_same(whole, undisturbed("planning"))
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 

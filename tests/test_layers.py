@@ -13,6 +13,8 @@ import jaxrl_div as jd
 from jaxrl_div.learners.dqn import networks
 from jaxrl_div.sweep import workers
 
+SHALLOW = 33  # draws one thin hidden layer, of a width that needs padding
+
 
 def at_random(seed):
     """Sizes that leave every kind of remainder of a tile, on both sides of `THIN`."""
@@ -65,7 +67,7 @@ def in_a_worker(function, *arguments):
         return pool.call(function, *arguments).result()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(10), SHALLOW])
 def test_inside_a_workers_fused_loop(seed):
     network, arguments = at_random(seed)
     found, text = in_a_worker(in_a_fused_loop, passes_of(network), arguments)
@@ -73,7 +75,7 @@ def test_inside_a_workers_fused_loop(seed):
     assert_right(found, arguments)
 
 
-@pytest.mark.parametrize("seed", range(12, 20))
+@pytest.mark.parametrize("seed", [*range(10, 15), SHALLOW])
 def test_as_an_accelerator_spells_them(seed, monkeypatch):
     monkeypatch.setattr(
         lax, "platform_dependent", lambda *args, cpu, default: default(*args)
@@ -84,8 +86,9 @@ def test_as_an_accelerator_spells_them(seed, monkeypatch):
     assert_right(jax.tree.map(lambda x: x[1], found), arguments)
 
 
-def test_q_values_have_a_forward_derivative():
-    network, (params, obs, *_) = at_random(2)
+@pytest.mark.parametrize("seed", [2, SHALLOW])
+def test_q_values_have_a_forward_derivative(seed):
+    network, (params, obs, *_) = at_random(seed)
     _, forward = jax.jvp(lambda x: network.values(params, x).sum(), [obs], [obs])
     backward = jax.grad(lambda x: network.values(params, x).sum())(obs)
     assert float(forward) == pytest.approx(float((backward * obs).sum()), rel=1e-3)

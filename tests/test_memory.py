@@ -1,6 +1,7 @@
 """Studies fit the memory that there is, or are refused before they take any."""
 
 from dataclasses import replace
+from functools import partial
 
 import loky
 import numpy as np
@@ -106,16 +107,17 @@ def test_curves_on_disk_change_no_result(tmp_path, monkeypatch, undisturbed, no_
     expected = undisturbed("planning")
     monkeypatch.setattr(columns, "IN_MEMORY_BYTES", 0)
     monkeypatch.setattr(columns, "SLAB_BYTES", 30_000)  # two runs at a time
-    assert_same(jd.run(QUICK), expected)
-    jd.run(replace(QUICK, seeds=2), whole := tmp_path / "whole")
-    found = jd.run(QUICK, whole)
+    run = partial(jd.run, device="cpu")
+    assert_same(run(QUICK), expected)
+    run(replace(QUICK, seeds=2), whole := tmp_path / "whole")
+    found = run(QUICK, whole)
     assert not found.curve_change.variable._in_memory
     with xr.open_dataset(whole / "results.nc") as plain:
         assert_same(plain[list(expected.variables)], expected[list(expected.variables)])
 
     shards = [tmp_path / name for name in "12"]
     for shard in shards:
-        assert jd.run(QUICK, shard, shard=f"{shard.name}/2").finished.sum() == 6
+        assert run(QUICK, shard, shard=f"{shard.name}/2").finished.sum() == 6
         assert not (shard / "results.nc").exists()
     assert jd.merge(shards, tmp_path / "merged").equals(expected)
 
@@ -129,6 +131,9 @@ def test_results_that_the_disk_cannot_hold_are_refused_first(tmp_path, monkeypat
 
 
 def test_fewer_curve_points_keep_the_extremes_and_the_verdicts(undisturbed):
-    fine, coarse = undisturbed("dqn"), jd.run(changed(STUDIES["dqn"], curve_points=20))
+    fine, coarse = (
+        undisturbed("dqn"),
+        jd.run(changed(STUDIES["dqn"], curve_points=20), device="cpu"),
+    )
     assert coarse.curve_max_q.equals(fine.curve_max_q.coarsen(time=50).max())
     assert coarse.drop_dims("time").equals(fine.drop_dims("time"))

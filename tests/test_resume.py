@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -94,6 +95,7 @@ def assert_same_outcome(found, expected):
 
 
 @every_learner
+@pytest.mark.usefixtures("on_the_cpu")
 def test_a_run_stopped_after_every_block_equals_a_straight_one(
     kind, tmp_path, every_block
 ):
@@ -282,11 +284,9 @@ def test_a_kill_before_any_change_to_the_folder_loses_nothing(tmp_path, monkeypa
             patch.setattr(
                 Workers, "__exit__", lambda *_: None
             )  # they are slow to start
-            try:
+            with suppress(Killed):
                 jd.run(second, folder, device="cpu")
                 break
-            except Killed as error:
-                error.__traceback__ = error.__context__ = None  # which holds the lock
         assert jd.load(folder).finished.sel(seed=1).all()
         assert_same(jd.run(second, folder, device="cpu"), expected)
         assert not (folder / journal.JOURNALS).exists()

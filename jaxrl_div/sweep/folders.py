@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import reduce
 from itertools import takewhile
 from pathlib import Path
@@ -153,9 +153,9 @@ def claimed(path: Path) -> Iterator[Folder]:
     try:
         yield destination(path)
     finally:
-        with suppress(OSError):
+        with ExitStack() as stack, suppress(OSError):
+            stack.callback(lock.release)  # even if Ctrl-C comes now
             (path / LOCK).unlink()
-        lock.release()
         with suppress(OSError):  # unless something was written
             for each in made:
                 each.rmdir()

@@ -1,8 +1,8 @@
-"""How a CPU worker has XLA compile. docs/speed.md gives the reasons in full."""
+"""How XLA compiles a block of steps. docs/speed.md gives the reasons in full."""
 
 from typing import Any
 
-# XLA reads these from the environment alone, once, when its back end starts.
+# For CPU workers. XLA reads these only from the environment, once, as it starts.
 FLAGS = "--xla_backend_extra_options=" + ",".join(
     [
         # Compile a whole loop as one function, with no runtime between operations.
@@ -18,8 +18,15 @@ FLAGS = "--xla_backend_extra_options=" + ",".join(
     ]
 )
 
-
-ACCELERATOR_OPTIONS: dict[str, dict[str, Any]] = {}
+# A GPU's step is some 30 short kernels, so its time goes on waiting between them.
+ACCELERATOR_OPTIONS: dict[str, dict[str, Any]] = {
+    "gpu": {
+        # Kernels that do not depend on each other run side by side.
+        "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
+        # Two steps to a launch.
+        "xla_gpu_enable_while_loop_double_buffering": True,
+    }
+}
 
 
 def worker_options(fuse_loop: bool) -> dict[str, Any]:

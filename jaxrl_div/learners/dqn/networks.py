@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jaxrl_div.learners.dqn import layers, normalised, shallow
 from jaxrl_div.learners.dqn.plugged import Plugged
-from jaxrl_div.operators.spelling import kept, total
+from jaxrl_div.operators.spelling import kept, once, total
 
 
 class Layer(NamedTuple):
@@ -31,6 +31,7 @@ class Normalised(NamedTuple):
 Params = Any  # a tuple of layers, or whatever a user's `init` returns
 
 CACHED = 2**17  # weights of a layer, past which the library's packing pays
+REGISTER = 8  # numbers in a vector register
 KERNEL = 3
 
 
@@ -158,18 +159,26 @@ class Shallow(Layered):
     """The same function of the same parameters, for one hidden layer and few inputs."""
 
     def values(self, params: Params, obs: Array) -> Array:
-        *first, w, b = self._plain(params, obs)
+        *first, w, b = self._plain(params, obs, once)
         return layers.values(layers.relu(layers.affine(*first)), w, b)
 
     def taken(self, params: Params, obs: Array, action: Array) -> Array:
-        return shallow.taken(*self._plain(params, obs), action)
+        return shallow.taken(*self._plain(params, obs, kept), action)
 
-    def _plain(self, params: Params, obs: Array) -> tuple[Array, ...]:
-        """The inputs and weights of a plain network that gives the same Q."""
+    def _plain(
+        self, params: Params, obs: Array, hold: Callable[[Array], Array]
+    ) -> tuple[Array, ...]:
+        """The inputs and weights of a plain network that gives the same Q.
+
+        Dead units fill its last register, or a CPU would take the odd ones singly.
+        """
         first, head = params
         if self.layer_norm:
             *first, obs = normalised.as_plain(*first, obs)
-        return obs, *first, *self._folded(head)
+        w, b = self._folded(head)
+        if missing := -w.shape[1] % REGISTER:
+            *first, w = (hold(_widened(x, missing)) for x in (*first, w))
+        return obs, *first, w, b
 
 
 @dataclass(frozen=True)
@@ -204,6 +213,10 @@ def layered(*fields: Any) -> Layered:
     is_thin = max(math.prod(network.obs_shape), network.num_actions) <= layers.THIN
     is_shallow = len(network.hidden) == 1 and not network.channels
     return Shallow(*fields) if is_thin and is_shallow else network
+
+
+def _widened(weights: Array, units: int) -> Array:
+    return jnp.pad(weights, [(0, 0)] * (weights.ndim - 1) + [(0, units)])
 
 
 def _patches(images: Array) -> Array:
