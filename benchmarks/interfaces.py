@@ -34,10 +34,9 @@ def compare(study, baselines, options, shorter):
         cells[name] = (
             f"{thousands(timings[name])} ({timings[name].rate / best.rate:.2f}×)"
         )
-    cells["costs: fastest baseline"] = costs(best)
-    cells |= {
-        name + " ": costs(timings[name]) for name in ("jd.run", "command", "pure")
-    }
+    cells["costs: baseline"] = costs(best)
+    for name in ("jd.run", "command", "pure"):
+        cells[f"costs: {name}"] = costs(timings[name])
     return timings, cells
 
 

@@ -39,7 +39,7 @@ def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
     places = labels if is_number else np.arange(len(labels))
     order = np.argsort(places)
     is_log = is_number and 0 < 20 * places.min() <= places.max()
-    is_sparse = len(places) <= MAX_TICKS // 2  # each place then has its own tick
+    is_sparse = _has_room_for_ticks(np.log(places) if is_log else places)
     is_rate = panel.series[0].results[y].dtype == bool
     for index, series in enumerate(panel.series):
         of_place = ESTIMATES["rate" if is_rate else estimate]
@@ -126,6 +126,12 @@ def colour_bar(axes: list[Axes], label: str, *, own_figure: bool) -> None:
             ax.set_ylabel("")
             ax.tick_params(labelleft=False)
     axes[0].figure.colorbar(axes[0].images[0], ax=axes, label=label, aspect=30)
+
+
+def _has_room_for_ticks(places: np.ndarray) -> bool:
+    """Whether each place can have its own."""
+    gaps = np.diff(np.sort(places))
+    return len(places) <= MAX_TICKS // 2 and bool((gaps >= 0.1 * gaps.sum()).all())
 
 
 def _write(ax: Axes, image: AxesImage, means: np.ndarray, form: str) -> None:
