@@ -7,11 +7,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     # The tests fill the cores already, and each further worker compiles everything.
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # they share any GPU
-# Most tests compile for longer than they run. Workers keep their own flags.
+# Most tests compile for longer than they run, so this process compiles in haste.
+# Workers keep their own flags.
 # The accelerator schedule is spread over three CPU devices.
 os.environ.setdefault(
     "XLA_FLAGS",
-    "--xla_backend_optimization_level=0 --xla_force_host_platform_device_count=3",
+    "--xla_backend_optimization_level=0 --xla_force_host_platform_device_count=3 "
+    "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters",
 )
 # One compilation cache for all the tests, which starts empty.
 if "JAXRL_DIV_CACHE" not in os.environ:

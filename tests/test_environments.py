@@ -157,6 +157,7 @@ def test_packing_loses_nothing(width, size, seed):
     obs = np.random.default_rng(seed).integers(2**width, size=size).astype(np.float32)
     packer = packing.Bits(size, width)
     np.testing.assert_array_equal(packer.unpack(packer.pack(obs)[None])[0], obs)
+    assert packer.unpack(np.zeros((0, packer.words), np.float32)).shape == (0, size)
 
 
 def test_a_finite_problem_is_observed_through_its_features():

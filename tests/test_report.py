@@ -106,6 +106,7 @@ def test_a_heat_map_writes_its_numbers(stored):
     np.testing.assert_allclose([float(t.get_text()) for t in ax.texts], means, 5e-3)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_study_too_short_for_any_update_still_reports(tmp_path):
     jd.run(jd.Study(settings={"env": "CartPole-v1", "steps": 3}, seeds=1), out=tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -60,7 +60,8 @@ class Bits(Floats):
     def unpack(self, words: Array) -> Array:
         fields = (from_word(words)[..., None] >> self._shifts) & (2**self.width - 1)
         numbers = once(fields.astype(jnp.float32))  # or each would cost a division
-        return numbers.reshape(*words.shape[:-1], -1)[..., : self.size]
+        flat = numbers.reshape(*words.shape[:-1], self.words * len(self._shifts))
+        return flat[..., : self.size]
 
     @property
     def _shifts(self) -> Array:

@@ -52,7 +52,6 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
 
 
 def violin(ax: Axes, panel: Panel) -> Keys:
-    ax.set_yscale("log")
     keys = _bounds(ax.axhline, panel)
     floor = _floor(panel)
     for x, series in enumerate(panel.series):
@@ -70,6 +69,7 @@ def violin(ax: Axes, panel: Panel) -> Keys:
             ax.hlines(np.nanmedian(max_q), x - 0.3, x + 0.3, color=series.colour)
         keys |= _off_axis(ax, "y", max_q, floor, x + _fan(len(max_q)), series.colour)
 
+    ax.set_yscale("log")  # only now, as for `scatter`
     panels.name_ticks(ax, [series.label for series in panel.series])
     panels.dress(ax, panel.title, "", MEASURES["max_q"].label)
     panels.plain_log_ticks(ax.yaxis)

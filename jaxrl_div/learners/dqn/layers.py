@@ -17,11 +17,12 @@ from jax import Array, lax
 from jaxrl_div.operators.spelling import dot, once, rows, stack
 
 THIN = 16  # inputs or actions that are still worth unrolling
+REGISTER = 8  # numbers in a vector register
 
 
-def affine(x: Array, w: Array, b: Array) -> Array:
-    """x w + b. With few inputs it fuses with what follows, and stays in registers."""
-    if len(w) > THIN:
+def affine(x: Array, w: Array, b: Array, first: bool = True) -> Array:
+    """x w + b. A thin `first` layer fuses with what follows, and stays in registers."""
+    if len(w) > THIN or not first:
         return dot(x, w) + b
     z = b[None]
     for feature, row in zip(x.T, w, strict=True):
@@ -29,9 +30,9 @@ def affine(x: Array, w: Array, b: Array) -> Array:
     return z
 
 
-def times_transposed(x: Array, w: Array) -> Array:
-    """x wᵀ. Where a transpose is needed, it moves the fewest numbers."""
-    if len(w) <= THIN:
+def times_transposed(x: Array, w: Array, thin: int = THIN) -> Array:
+    """x wᵀ. Past `thin` rows it needs a transpose, and moves the fewest numbers."""
+    if len(w) <= thin:
         return lax.platform_dependent(
             cpu=lambda: stack(_row_sums([x * row[None] for row in w])).T,
             default=lambda: (x[:, None] * w).sum(2),
@@ -42,14 +43,16 @@ def times_transposed(x: Array, w: Array) -> Array:
     return lax.optimization_barrier(dot(w, x.T)).T
 
 
-def _affine_backward(saved: tuple[Array, Array], dz: Array) -> tuple[Array, ...]:
+def _affine_backward(
+    first: bool, saved: tuple[Array, Array], dz: Array
+) -> tuple[Array, ...]:
     x, w = saved
     ones = jnp.ones(len(dz), dz.dtype)
-    return times_transposed(dz, w), dot(x.T, dz), dot(ones, dz)
+    return times_transposed(dz, w, thin=REGISTER - 1), dot(x.T, dz), dot(ones, dz)
 
 
-trained_affine = jax.custom_vjp(affine)  # `affine` itself keeps forward mode
-trained_affine.defvjp(lambda x, w, b: (affine(x, w, b), (x, w)), _affine_backward)
+trained_affine = jax.custom_vjp(affine, (3,))  # `affine` itself keeps forward mode
+trained_affine.defvjp(lambda *args: (affine(*args), args[:2]), _affine_backward)
 
 
 @jax.custom_jvp

@@ -31,7 +31,6 @@ class Normalised(NamedTuple):
 Params = Any  # a tuple of layers, or whatever a user's `init` returns
 
 CACHED = 2**17  # weights of a layer, past which the library's packing pays
-REGISTER = 8  # numbers in a vector register
 KERNEL = 3
 
 
@@ -135,7 +134,7 @@ class Layered(Network):
         activations = []
         for index, layer in enumerate(params[:-1]):
             x = _patches(x) if index < len(self.channels) else x.reshape(len(x), -1)
-            z = affine(x.reshape(-1, x.shape[-1]), layer.w, layer.b)
+            z = affine(x.reshape(-1, x.shape[-1]), layer.w, layer.b, index == 0)
             if self.layer_norm:
                 z = layer.gain * _standardised(z) + layer.offset
             activations.append(x := layers.relu(z).reshape(*x.shape[:-1], -1))
@@ -176,7 +175,7 @@ class Shallow(Layered):
         if self.layer_norm:
             *first, obs = normalised.as_plain(*first, obs)
         w, b = self._folded(head)
-        if missing := -w.shape[1] % REGISTER:
+        if missing := -w.shape[1] % layers.REGISTER:
             *first, w = (hold(_widened(x, missing)) for x in (*first, w))
         return obs, *first, w, b
 
