@@ -1,6 +1,5 @@
 """What goes inside one panel of each kind of figure."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
     if measure.log:
         ax.set_yscale("log")
     keys: Keys = {}
-    extra = _bounds(ax.axvline, panel)
+    extra = _bounds(ax, "x", panel)
     floor = _floor(panel)
     for series in panel.series:
         max_q, returns = by_run(series.results, "max_q"), by_run(series.results, y)
@@ -44,7 +43,7 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
             linewidths=0,
         )
         extra |= _off_axis(ax, "x", max_q, floor, returns, series.colour)
-    ax.set_xscale("log")  # only now: matplotlib warns of one that has just the bound
+    ax.set_xscale("log")
     panels.dress(ax, panel.title, MEASURES["max_q"].label, measure.label)
     for axis in (ax.xaxis, ax.yaxis)[: 1 + measure.log]:
         panels.plain_log_ticks(axis)
@@ -52,7 +51,7 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
 
 
 def violin(ax: Axes, panel: Panel) -> Keys:
-    keys = _bounds(ax.axhline, panel)
+    keys = _bounds(ax, "y", panel)
     floor = _floor(panel)
     for x, series in enumerate(panel.series):
         max_q = by_run(series.results, "max_q").astype(float)
@@ -69,7 +68,7 @@ def violin(ax: Axes, panel: Panel) -> Keys:
             ax.hlines(np.nanmedian(max_q), x - 0.3, x + 0.3, color=series.colour)
         keys |= _off_axis(ax, "y", max_q, floor, x + _fan(len(max_q)), series.colour)
 
-    ax.set_yscale("log")  # only now, as for `scatter`
+    ax.set_yscale("log")
     panels.name_ticks(ax, [series.label for series in panel.series])
     panels.dress(ax, panel.title, "", MEASURES["max_q"].label)
     panels.plain_log_ticks(ax.yaxis)
@@ -108,7 +107,7 @@ def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
     else:
         ax.locator_params(axis="x", nbins=4, integer=True)
     if y == "max_q" and is_dqn:
-        keys |= _bounds(ax.axhline, panel)
+        keys |= _bounds(ax, "y", panel)
     if measure.log:
         if not is_dqn:
             frame_survivors(ax, panel, f"curve_{y}")
@@ -141,7 +140,7 @@ def _outline(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return 10**grid, 0.4 * density / density.max()
 
 
-def _bounds(line: Callable[..., Artist], panel: Panel) -> Keys:
+def _bounds(ax: Axes, axis: str, panel: Panel) -> Keys:
     """One dashed line if the series share a bound, and otherwise one in each colour."""
     bounds = [
         (float(np.median(values)), series.colour)
@@ -152,7 +151,10 @@ def _bounds(line: Callable[..., Artist], panel: Panel) -> Keys:
         bounds = [(bounds[0][0], "0.25")]
     finite = [(bound, colour) for bound, colour in bounds if np.isfinite(bound)]
     for bound, colour in finite:
+        line = ax.axvline if axis == "x" else ax.axhline
         line(bound, color=colour, linestyle="--", linewidth=1)
+        # Alone, it would give a log axis no length, and matplotlib would warn.
+        ax.update_datalim(np.outer([0.99, 1], [bound] * 2), axis == "x", axis == "y")
     key = Line2D([], [], color="0.25", linestyle="--", linewidth=1)
     return {BOUND: key} if finite else {}
 
