@@ -158,8 +158,8 @@ class Shallow(Layered):
     """The same function of the same parameters, for one hidden layer and few inputs."""
 
     def values(self, params: Params, obs: Array) -> Array:
-        *first, w, b = self._plain(params, obs, once)
-        return layers.values(layers.relu(layers.affine(*first)), w, b)
+        x, w, b, *head = self._plain(params, obs, once)
+        return layers.values(layers.relu(layers.affine(x, w, b)), *head)
 
     def taken(self, params: Params, obs: Array, action: Array) -> Array:
         return shallow.taken(*self._plain(params, obs, kept), action)
