@@ -71,8 +71,8 @@ class Learner:
     def __init__(self, problem, settings, theta):
         self.problem, self.settings = problem, settings
         self.theta, self.frozen, self.second = theta.copy(), theta.copy(), 0 * theta
-        self.method, self.gamma = settings["method"], settings["gamma"]
-        self.has_q = self.method in ("q-learning", "sarsa")
+        self.algorithm, self.gamma = settings["algorithm"], settings["gamma"]
+        self.has_q = self.algorithm in ("q-learning", "sarsa")
 
     def scores(self, s, theta):
         if self.has_q:
@@ -110,14 +110,14 @@ class Learner:
         bootstrap = self.frozen if self.settings.get("target_network") else self.theta
         values = self.onward(after) @ bootstrap
         y = self.problem.R[s, a, after]
-        y += values[next_action] if self.method == "sarsa" else values.max()
-        if self.method == "value-iteration":
+        y += values[next_action] if self.algorithm == "sarsa" else values.max()
+        if self.algorithm == "value-iteration":
             y = self.scores(s, bootstrap).max()
         change, second = self.toward(s, a * self.has_q, y), 0 * self.theta
         delta, guess = y - phi @ self.theta[:, 0], phi @ self.second[:, 0]
-        if self.method == "residual-gradient":
+        if self.algorithm == "residual-gradient":
             change[:, 0] -= alpha * delta * self.onward(other_after)
-        if self.method == "tdc":
+        if self.algorithm == "tdc":
             change[:, 0] -= alpha * guess * self.onward(after)
             second[:, 0] = self.settings["correction_rate"] * (delta - guess) * phi
         return self.ratio(s, a) * np.stack([change, second])
@@ -131,7 +131,7 @@ class Learner:
         P, total = self.problem.P, 0
         for s, a, after in zip(*np.nonzero(shares[:, None, None] * P), strict=True):
             chance = shares[s] * self.policy("behaviour_policy", s)[a] * P[s, a, after]
-            if self.method == "sarsa":
+            if self.algorithm == "sarsa":
                 others = self.policy("behaviour_policy", after)
             else:
                 others = self.policy("target_policy", s) @ P[s]

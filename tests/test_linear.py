@@ -21,15 +21,15 @@ FIXED = {"behaviour_policy": BEHAVIOUR}
 OFF_POLICY = FIXED | {"target_policy": TARGET}
 FROZEN = {"target_network": True, "target_period": 7}
 CASES = {
-    "q-learning": {"method": "q-learning"},
-    "sarsa": {"method": "sarsa"},
-    "sarsa, fixed, frozen": {"method": "sarsa", **FIXED, **FROZEN},
-    "value iteration, frozen": {"method": "value-iteration", **FROZEN},
-    "td, greedy target": {"method": "td", "target_policy": "greedy"},
-    "td, off-policy, frozen": {"method": "td", **OFF_POLICY, **FROZEN},
-    "tdc": {"method": "tdc", **OFF_POLICY},
-    "residual gradient": {"method": "residual-gradient", **OFF_POLICY},
-    "monte carlo": {"method": "monte-carlo", **OFF_POLICY},
+    "q-learning": {"algorithm": "q-learning"},
+    "sarsa": {"algorithm": "sarsa"},
+    "sarsa, fixed, frozen": {"algorithm": "sarsa", **FIXED, **FROZEN},
+    "value iteration, frozen": {"algorithm": "value-iteration", **FROZEN},
+    "td, greedy target": {"algorithm": "td", "target_policy": "greedy"},
+    "td, off-policy, frozen": {"algorithm": "td", **OFF_POLICY, **FROZEN},
+    "tdc": {"algorithm": "tdc", **OFF_POLICY},
+    "residual gradient": {"algorithm": "residual-gradient", **OFF_POLICY},
+    "monte carlo": {"algorithm": "monte-carlo", **OFF_POLICY},
 }
 COMMON = {
     "gamma": 0.9,
@@ -52,7 +52,7 @@ def setting(case, features, **more):
         1, features=features, kept=0.5 if features < 9 else 0.02
     )
     given = COMMON | CASES[case] | more
-    has_q = given["method"] in ("q-learning", "sarsa")
+    has_q = given["algorithm"] in ("q-learning", "sarsa")
     theta = np.random.default_rng(2).normal(size=(features, 3 if has_q else 1))
     given |= {"problem": problem.mdp, "features": problem.phi, "init_weights": theta}
     updates = (
@@ -104,11 +104,11 @@ def follow(learner, s, draws):
         after, other = sample(problem.P[s, a], dynamics), None
         episode.append((s, learner.ratio(s, a), problem.R[s, a, after]))
         over = problem.terminal[after] or len(episode) == settings["episode_limit"]
-        if learner.method == "sarsa":
+        if learner.algorithm == "sarsa":
             planned = act("behaviour_policy", after, second_choice)
-        if learner.method == "residual-gradient":
+        if learner.algorithm == "residual-gradient":
             other = sample(problem.P[s, act("target_policy", s, second_choice)], second)
-        if learner.method != "monte-carlo":
+        if learner.algorithm != "monte-carlo":
             learner.apply(learner.change(s, a, after, planned, other), t)
         elif over:
             tail = learner.onward(after) @ learner.theta[:, 0]
@@ -163,7 +163,7 @@ def test_tabular_methods_find_the_true_values():
     problem = literal.random_problem(4)
     methods = ["q-learning", "sarsa", "value-iteration", "td", "monte-carlo"]
     given = OFF_POLICY | {"gamma": 0.8, "learning_rate": 0.001, "steps": 400_000}
-    found = learn({"method": methods}, 1, "cpu", problem=problem.mdp, **given).sel(
+    found = learn({"algorithm": methods}, 1, "cpu", problem=problem.mdp, **given).sel(
         seed=1
     )
     optimal = problem.mdp.q_star(0.8).max(1)
@@ -210,7 +210,7 @@ def test_a_run_that_overflows_stops_and_leaves_its_neighbours_alone():
 
 def test_values_that_explore_far_beyond_v_star_are_not_divergence():
     grid = {"expected": [False, True], "learning_rate": [0.003, 0.03, 0.3]}
-    given = {"method": "sarsa", "gamma": 1, "epsilon_end": 1, "steps": 20_000}
+    given = {"algorithm": "sarsa", "gamma": 1, "epsilon_end": 1, "steps": 20_000}
     found = learn(grid, 10, problem=jd.maze("G" + "." * 9), **given)
     assert found.max_q.max() > 100  # V* is at most 9
     assert not found.diverged.any()
@@ -254,11 +254,11 @@ def test_an_environment_that_fails_in_double_precision_is_planned():
     assert planned(study).layout["weights"].shape == (700, 3)
 
 
-@pytest.mark.parametrize("method", ["sarsa", "monte-carlo", "tdc"])
-def test_a_step_does_not_copy_the_weights(method):
+@pytest.mark.parametrize("algorithm", ["sarsa", "monte-carlo", "tdc"])
+def test_a_step_does_not_copy_the_weights(algorithm):
     """A copy would make each step cost as much as all the weights."""
     study = jd.Study(
-        kind="linear", settings={"problem": "empty-maze", "method": method}
+        kind="linear", settings={"problem": "empty-maze", "algorithm": algorithm}
     )
     task = next(planned(study).tasks())
     pool = loky.get_reusable_executor(1, env=workers.ENVIRONMENT)
@@ -275,24 +275,24 @@ BAIRD, CAR = {"problem": "baird"}, {"env": "MountainCar-v0", "features": "tiles"
     [
         ({}, "or else a `problem`"),
         (BAIRD | CAR, "a `problem` or an `env`"),
-        (BAIRD | {"method": "qlearning"}, "Did you mean 'q-learning'"),
+        (BAIRD | {"algorithm": "qlearning"}, "Did you mean 'q-learning'"),
         (BAIRD | {"behaviour_policy": [0.5, 0.6]}, "behaviour_policy sum to 1.1"),
         (BAIRD | {"behaviour_policy": [1]}, "each of the 2 actions"),
         (BAIRD | {"behaviour_policy": "greedy"}, "Did you mean 'epsilon-greedy'"),
         (
             BAIRD
-            | {"method": "td", "behaviour_policy": [1, 0], "target_policy": [0, 1]},
+            | {"algorithm": "td", "behaviour_policy": [1, 0], "target_policy": [0, 1]},
             "action 1, and the behaviour policy never",
         ),
         (BAIRD | {"expected": True, "episodes": 5}, "no episodes"),
-        (BAIRD | {"method": "monte-carlo", "sampling": "uniform"}, "whole episodes"),
+        (BAIRD | {"algorithm": "monte-carlo", "sampling": "uniform"}, "whole episodes"),
         (BAIRD | {"sampling": [1, 0]}, "each of the 7 states"),
         (BAIRD | {"init_weights": [1, 2]}, "each of the 7 features"),
         (BAIRD | {"init_range": [2, 1]}, r"\[lowest, highest\]"),
         (BAIRD | {"features": "raw", "update": "averaging"}, "sum to 3. Set normalise"),
         (BAIRD | {"gamma": 1}, "no terminal state can be reached from state 0 or 6"),
         (CAR | {"expected": True}, "needs a finite `problem`"),
-        (CAR | {"method": "value-iteration"}, "needs a finite `problem`"),
+        (CAR | {"algorithm": "value-iteration"}, "needs a finite `problem`"),
         (CAR | {"features": "tabular"}, "Choose 'tiles' or 'rbf'"),
         (CAR | {"features": "raw", "update": "averaging"}, "not negative"),
         (CAR | {"features": "rbf", "update": "averaging"}, "Set normalise"),

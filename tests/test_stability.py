@@ -52,14 +52,14 @@ def test_it_agrees_with_simulation_on_random_problems():
         behaviour, target = literal.distributions(rng, 2, 4, 2)
         shares = np.append(rng.dirichlet([0.5] * 3) * 0.97 + 0.01, 0)
         settings = {
-            "method": METHODS[seed // 6 % 4],
+            "algorithm": METHODS[seed // 6 % 4],
             "gamma": 0.99,
             "learning_rate": rng.choice([0.3, 8.0]),
             "correction_rate": 0.2,
             "behaviour_policy": behaviour,
         }
-        has_q = settings["method"] == "sarsa"
-        if settings["method"] in ("td", "sarsa"):
+        has_q = settings["algorithm"] == "sarsa"
+        if settings["algorithm"] in ("td", "sarsa"):
             settings |= {
                 "target_network": True,
                 "target_period": rng.integers(1, 4).item(),
@@ -92,11 +92,11 @@ def test_it_agrees_with_simulation_on_random_problems():
     assert min(verdicts.count("stable"), verdicts.count("unstable")) >= 10
 
 
-@pytest.mark.parametrize("method", ["td", "monte-carlo"])
-def test_sampled_runs_settle_at_the_fixed_point(method):
+@pytest.mark.parametrize("algorithm", ["td", "monte-carlo"])
+def test_sampled_runs_settle_at_the_fixed_point(algorithm):
     problem = literal.random_problem(8, features=3)
     behaviour, target = literal.distributions(np.random.default_rng(0), 2, 6, 3)
-    shared = {"problem": problem.mdp, "features": problem.phi, "method": method}
+    shared = {"problem": problem.mdp, "features": problem.phi, "algorithm": algorithm}
     shared |= {"gamma": 0.8, "learning_rate": 0.001, "behaviour_policy": behaviour}
     found = jd.stability(policy=target, **shared)
     settings = shared | {"target_policy": target, "steps": 300_000}
@@ -150,7 +150,7 @@ def test_crowded_normalised_kernels_can_diverge():
         "problem": "exploration-example",
         "features": "locally-weighted",
         "feature_params": {"centres": [[1]] + [[-0.29]] * 20, "width": 0.25},
-        "method": "value-iteration",
+        "algorithm": "value-iteration",
         "gamma": 1,
         "learning_rate": 0.01,
         "behaviour_policy": "uniform",
@@ -175,7 +175,7 @@ def test_crowded_normalised_kernels_can_diverge():
         ({"learning_rate": 0}, "above 0"),
         ({"steps": 5}, "unknown setting 'steps'"),
         ({"features": -np.ones((7, 1)), "update": "averaging"}, "feature 0 of state 0"),
-        ({"problem": "empty-maze", "method": "q-learning"}, "10,404 weights"),
+        ({"problem": "empty-maze", "algorithm": "q-learning"}, "10,404 weights"),
     ],
 )
 def test_bad_input_is_refused(given, message):

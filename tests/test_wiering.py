@@ -144,23 +144,23 @@ def test_the_edge_at_larger_step_sizes():
     example = {"problem": "exploration-example", "features": "raw", "init_weights": [1]}
     example |= {"behaviour_policy": "uniform", "episodes": 2000}
     grid = {"learning_rate": [0.1, 0.5], "gamma": [0.7, 0.8]}
-    runs = run("linear", grid, 200, **example, method="value-iteration")
+    runs = run("linear", grid, 200, **example, algorithm="value-iteration")
     for alpha, edge in ((0.1, 0.7118), (0.5, 0.7871)):
         logs = np.log(runs.weights.sel(learning_rate=alpha)).mean("seed").values.ravel()
         assert np.interp(0, logs, [0.7, 0.8]) == pytest.approx(edge, abs=1.5e-3)
 
-    runs = run("linear", {}, 10, **example, method="sarsa", gamma=0.9)
+    runs = run("linear", {}, 10, **example, algorithm="sarsa", gamma=0.9)
     overall = np.log(runs.weights.max(["feature", "action"])) / 200
     assert overall.mean() == pytest.approx(-0.10, abs=0.005)
 
 
-@pytest.mark.parametrize("method", ["value-iteration", "q-learning"])
-def test_the_predicted_edge(method):
+@pytest.mark.parametrize("algorithm", ["value-iteration", "q-learning"])
+def test_the_predicted_edge(algorithm):
     found = jd.stability(
         "exploration-example",
         "raw",
         np.eye(10)[9],
-        method=method,
+        algorithm=algorithm,
         behaviour_policy="uniform",
     )
     assert found.critical_gamma == close(0.7)
@@ -180,9 +180,9 @@ def test_bairds_spectral_radii():
     # The edge is a pair of imaginary eigenvalues, so a finite step brings it forward.
     assert jd.stability(*BAIRD, 1e-6).critical_gamma == close(0.8824)
     assert 0.882 < found.critical_gamma < 15 / 17
-    found = jd.stability(*BAIRD, 0.005, method="tdc", correction_rate=0.05)
+    found = jd.stability(*BAIRD, 0.005, algorithm="tdc", correction_rate=0.05)
     assert (found.verdict, round(found.spectral_radius, 8)) == ("stable", 0.99999988)
-    found = jd.stability(*BAIRD, 0.01, method="residual-gradient")
+    found = jd.stability(*BAIRD, 0.01, algorithm="residual-gradient")
     assert (found.verdict, round(found.spectral_radius, 8)) == ("stable", 0.99999976)
     stable = [
         period

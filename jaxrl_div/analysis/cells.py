@@ -10,9 +10,11 @@ import xarray as xr
 
 from jaxrl_div.errors import unknown
 from jaxrl_div.learners.settings import plain
-from jaxrl_div.sweep.axes import label_of
+from jaxrl_div.sweep.axes import find_label, label_of
 from jaxrl_div.sweep.results import axes as axes_of
 from jaxrl_div.sweep.results import scalars
+
+NEED_JUDGING = "diverged", "ever_diverged", "still_growing"
 
 
 def split(
@@ -33,6 +35,16 @@ def by_run(results: xr.Dataset, name: str) -> np.ndarray:
     finished = results.variables["finished"]
     values = results.variables[name].transpose(*finished.dims, ...)
     return values.values[finished.values]
+
+
+def counted(results: xr.Dataset, name: str) -> xr.DataArray:
+    """Whether each run counts toward the rate or the average of the result `name`."""
+    finished = results["finished"]
+    if name in NEED_JUDGING and "judged" in results:
+        return finished & results["judged"]
+    if name == "soft_diverged" and "judged" in results:
+        return finished & (results["updates"] > 0)
+    return finished
 
 
 def tabulate(
@@ -63,9 +75,9 @@ def chosen(results: xr.Dataset, labels: Mapping[str, Any]) -> xr.Dataset:
     for axis, given in labels.items():
         name = dimension(results, axis)
         held, label = results[name].values.tolist(), label_of(plain(given))
-        if label not in held:
+        if (place := find_label(label, held)) is None:
             raise unknown(f"{axis} label", label, held)
-        results = results.isel({name: held.index(label)})
+        results = results.isel({name: place})
     return results
 
 

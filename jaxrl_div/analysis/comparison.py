@@ -7,7 +7,14 @@ import pandas as pd
 import xarray as xr
 
 from jaxrl_div.analysis import statistics
-from jaxrl_div.analysis.cells import by_run, chosen, dimension, numeric, tabulate
+from jaxrl_div.analysis.cells import (
+    by_run,
+    chosen,
+    counted,
+    dimension,
+    numeric,
+    tabulate,
+)
 from jaxrl_div.errors import StudyError
 
 
@@ -34,7 +41,7 @@ def compare(
     if axis == "seed" or first == second:
         raise StudyError("compare takes two different labels of an axis of the study.")
     numeric(results, measure)
-    kept = results[["finished", measure]]
+    kept = results[[measure]].assign(finished=counted(results, measure))
     one, other = (
         chosen(kept, {axis: label}).drop_vars(axis) for label in (first, second)
     )
@@ -61,7 +68,7 @@ def _row(cell: xr.Dataset) -> dict[str, Any]:
     else:
         centre = statistics.middle
         estimates = {
-            "difference": statistics.difference(np.mean, first, second),
+            "difference": statistics.mean_difference(first, second),
             "iqm_difference": statistics.difference(statistics.middle, first, second),
             "improvement": statistics.improvement(first, second),
         }

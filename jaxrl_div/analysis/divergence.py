@@ -6,54 +6,73 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-MARGIN = 0.1  # of the bound
+from jaxrl_div.analysis import former_rule
+from jaxrl_div.learners.value_range import TOLERATED
+from jaxrl_div.problems import faults
+
+# A run is still growing if |Q| rose over its last fifth by more than both of these.
+RISE_OF_ITSELF, RISE_OF_WIDTH = 0.05, 0.01
 
 
 def verdicts(measured: Mapping[str, Any], gamma: ArrayLike) -> dict[str, np.ndarray]:
-    """Judge runs by their measurements, in double precision.
+    """Judge DQN runs by their measurements.
 
     Args:
         measured: What `jd.dqn.train` returns, with a leading axis of N.
         gamma: The discount as it was configured, shape [] or [N].
 
     Returns:
-        `bound`, `soft_diverged`, `diverged` and `ever_diverged`, each of shape [N]. At
-        γ = 1 the bound is infinite, and only a non-finite run diverges.
+        Arrays of shape [N]: `diverged`, `still_growing` and `ever_diverged`; `judged`,
+        which is false for a run that can have no verdict; the possible range,
+        `value_low` and `value_high`; and the published `bound` and `soft_diverged`.
+
+    Raises:
+        StudyError: If a run met a fault of its environment, such as a reward of NaN.
     """
-    nonfinite, scale = np.asarray(measured["nonfinite"]), largest_reward(measured)
-    with np.errstate(divide="ignore"):
-        bound = scale / (1 - np.asarray(gamma, np.float64))
-    ever = (
-        np.fmin.reduce(np.asarray(measured["curve_q_min"]), axis=-1),
-        np.fmax.reduce(np.asarray(measured["curve_q_max"]), axis=-1),
+    if "fault" in measured:
+        faults.raise_any(measured["fault"], measured["seed"])
+
+    def result(name: str) -> np.ndarray:
+        return np.asarray(measured[name])
+
+    gamma, nonfinite = np.asarray(gamma, np.float64), result("nonfinite")
+    limit = bound(measured, gamma)
+    published = {"bound": limit, "soft_diverged": nonfinite | (result("max_q") > limit)}
+    if former_rule.applies(measured):
+        return published | former_rule.verdicts(
+            measured, gamma, largest_reward(measured)
+        )
+
+    diverged = nonfinite | (result("outside_share") > TOLERATED)
+    unbounded = result("outside_share") + result("unbounded_share") > TOLERATED
+    judged = diverged | ((result("updates") > 0) & ~unbounded)
+    with np.errstate(invalid="ignore"):  # a non-finite run has no rise
+        rise = result("q_last_fifth") - result("q_fifth_before")
+    rising = (rise > RISE_OF_ITSELF * result("q_last_fifth")) & (
+        rise > RISE_OF_WIDTH * result("allowed_width")
     )
-    return {
-        "bound": bound,
-        "soft_diverged": nonfinite | (np.asarray(measured["max_q"]) > bound),
-        "diverged": impossible(measured, gamma, measured["q_min"], measured["q_max"]),
-        "ever_diverged": impossible(measured, gamma, *ever),
+    return published | {
+        "diverged": diverged,
+        "still_growing": judged & ~diverged & rising,
+        "ever_diverged": result("first_diverged") > 0,
+        "judged": judged,
+        "value_low": result("value_low"),
+        "value_high": result("value_high"),
     }
 
 
+def bound(measured: Mapping[str, Any], gamma: np.ndarray) -> np.ndarray:
+    """The published bound r/(1 − γ), which is infinite at γ = 1."""
+    with np.errstate(divide="ignore"):
+        return largest_reward(measured) / (1 - gamma)
+
+
 def largest_reward(measured: Mapping[str, Any]) -> np.ndarray:
-    """In size, and at least 1."""
-    least, most = _reward_range(measured)
+    """The r of the published bound: the size of the largest reward, and at least 1."""
+    least, most = (
+        np.asarray(measured[f"reward_{end}"], float) for end in ("min", "max")
+    )
     return np.maximum(np.maximum(-least, most), 1)
-
-
-def impossible(
-    measured: Mapping[str, Any], gamma: ArrayLike, low: ArrayLike, high: ArrayLike
-) -> np.ndarray:
-    """Whether a run is non-finite, or these values of it are well out of range.
-
-    They are compared as rewards, so that γ = 1 needs no division.
-    """
-    (least, most), margin = _reward_range(measured), MARGIN * largest_reward(measured)
-    remainder = 1 - np.asarray(gamma, np.float64)
-    with np.errstate(invalid="ignore"):
-        below = np.asarray(low, np.float64) * remainder < least - margin
-        above = np.asarray(high, np.float64) * remainder > most + margin
-    return np.asarray(measured["nonfinite"]) | below | above
 
 
 def reachable(
@@ -69,8 +88,3 @@ def reachable(
     with np.errstate(invalid="ignore"):
         reached = np.where(gamma < 1, (1 - left) / (1 - gamma), n * (1 + tau * later))
     return np.where(copies > 0, reached, np.nan)
-
-
-def _reward_range(measured: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    least, most = (np.asarray(measured[f"reward_{e}"], float) for e in ("min", "max"))
-    return np.minimum(least, 0), np.maximum(most, 0)

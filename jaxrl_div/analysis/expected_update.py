@@ -56,13 +56,13 @@ class ExpectedUpdate:
         mdp = settings.mdp
         features = sparse.diags_array(1.0 * ~mdp.terminal) @ features
         choose, rewards = solving.choices(target), mdp.expected_rewards.ravel()
-        if settings.method in ACTION_VALUES:
+        if settings.algorithm in ACTION_VALUES:
             features = sparse.kron(features, sparse.eye_array(mdp.num_actions), "csr")
             following = mdp.transitions @ (choose @ features)
             shares = (shares[:, None] * behaviour).ravel()
         else:
             following, rewards = choose @ mdp.transitions @ features, choose @ rewards
-        if settings.method == "monte-carlo":
+        if settings.algorithm == "monte-carlo":
             following = 0 * following
             rewards = solving.state_values(mdp, settings.gamma, target)
         if features.shape[1] > MAX_WEIGHTS:
@@ -88,8 +88,8 @@ class ExpectedUpdate:
     def basis(self) -> sparse.csr_array | np.ndarray:
         """Orthonormal columns for the directions in which x can move at all."""
         own, _, onward = self._moments
-        moved = _span(own + onward if self.settings.method in GRADIENT else own)
-        if self.settings.method == "tdc":
+        moved = _span(own + onward if self.settings.algorithm in GRADIENT else own)
+        if self.settings.algorithm == "tdc":
             return sparse.block_diag([sparse.csr_array(moved), _span(own)], "csr")
         return moved
 
@@ -98,10 +98,10 @@ class ExpectedUpdate:
         settings, (own, cross, onward) = self.settings, self._moments
         alpha, beta = settings.learning_rate, settings.correction_rate
         A, b = own - gamma * cross, self.features.T @ (self.shares * self.rewards)
-        if settings.method == "residual-gradient":
+        if settings.algorithm == "residual-gradient":
             A = A - gamma * cross.T + gamma**2 * onward
             b = b - gamma * self.following.T @ (self.shares * self.rewards)
-        if settings.method == "tdc":
+        if settings.algorithm == "tdc":
             A = np.block([[alpha * A, alpha * gamma * cross.T], [beta * A, beta * own]])
             return A, np.append(alpha * b, beta * b)
         return alpha * A, alpha * b

@@ -12,6 +12,7 @@ from jaxrl_div.sweep.columns import Columns, padding, slab_runs
 from jaxrl_div.sweep.study import Study
 
 Arrays = dict[str, np.ndarray]
+NEARLY = 0.9  # of the bound, which a run with enough copies could have reached
 
 
 class Runs(NamedTuple):
@@ -50,7 +51,9 @@ def judge(study: Study, columns: Columns) -> tuple[Arrays, dict[str, str]]:
         attrs["mazes"] = json.dumps([asdict(layout) for layout in layouts])
     measured = {n: values for n, values in columns.arrays.items() if n not in judged}
     found = {"finished": columns.finished, **measured, **judged}
-    ordered = {name: found[name] for name in (*leading.split(), *found)}
+    ordered = {
+        name: found[name] for name in (*leading.split(), *found) if name in found
+    }
     return {name: values for name, values in ordered.items() if values.size}, attrs
 
 
@@ -71,18 +74,13 @@ def _dqn(runs: Runs, columns: Mapping[str, np.ndarray]) -> Arrays:
         np.where(held_back, columns["target_syncs"], columns["updates"]),
         np.where(held_back, runs.each(lambda cell: cell.target_tau), 1),
     )
-    short = (gamma < 1) & (reach < (1 - divergence.MARGIN) * judged["bound"])
+    short = (gamma < 1) & (reach < NEARLY * judged["bound"])
     inside = columns["steps_in_bound"]
     judged |= {
         "reachable_bound": reach,
         "too_few_copies": held_back & short & ~judged["soft_diverged"],
         "first_crossing": np.where(inside < columns["steps"], inside + 1.0, np.nan),
     }
-    # A verdict cannot be missing, so every run must have what this one needs.
-    cells: list[Any] = runs.study.cells
-    if all("percentile" in cell.diagnostics for cell in cells):
-        ends = columns["q_low"], columns["q_high"]
-        judged["broadly_diverged"] = divergence.impossible(columns, gamma, *ends)
     if "policy" in columns:
         judged["regret"] = np.array([*map(_regret, runs.cells(), columns["policy"])])
     return judged
@@ -100,10 +98,13 @@ def _planning(runs: Runs, columns: Mapping[str, np.ndarray]) -> Arrays:
         columns["converged"],
     )
     grows = growth.diverges(*curve, _largest_truth(columns), np.zeros_like(converged))
-    diverged = columns["nonfinite"] | (grows & ~converged)
+    spurious = columns.get("spurious", np.zeros_like(converged))
+    diverged = columns["nonfinite"] | (grows & ~converged & ~spurious)
     return {
         "status": np.select(
-            [converged, diverged], ["converged", "diverged"], "unsettled"
+            [converged, spurious, diverged],
+            ["converged", "spurious", "diverged"],
+            "unsettled",
         ),
         "diverged": diverged,
         "growth": growth.rate(*curve),
@@ -117,7 +118,10 @@ def _linear(runs: Runs, columns: Mapping[str, np.ndarray]) -> Arrays:
     # An exploring policy's values can lie far beyond V*. Even at γ = 1, though, a sound
     # update adds at most one reward to them.
     horizon = 1 / np.maximum(1 - gamma, 1 / columns["steps"])
-    reach = np.fmax(_largest_truth(columns), reward * horizon)
+    reach = reward * horizon
+    if "value_low" in columns:  # formats 1 and 2 lack the possible range
+        reach = np.fmin(reach, np.maximum(-columns["value_low"], columns["value_high"]))
+    reach = np.fmax(_largest_truth(columns), reach)
 
     in_episodes, sizes = columns["in_episodes"][:, None], columns["curve_max_q"]
     times = np.where(in_episodes, columns["curve_episodes"], columns["curve_steps"])
@@ -125,7 +129,7 @@ def _linear(runs: Runs, columns: Mapping[str, np.ndarray]) -> Arrays:
     return {
         "diverged": columns["nonfinite"] | grows,
         "growth": growth.rate(times, sizes),
-        "bound": divergence.verdicts(columns, gamma)["bound"],
+        "bound": divergence.bound(columns, gamma),
     }
 
 
@@ -151,7 +155,8 @@ KINDS = {
     "dqn": Kind(
         _dqn,
         "steps updates episodes target_syncs max_q bound soft_diverged diverged "
-        "ever_diverged nonfinite discounted_return episode_return",
+        "ever_diverged nonfinite discounted_return episode_return still_growing judged "
+        "value_low value_high sample_low sample_high",
     ),
     "planning": Kind(_planning, "sweeps status value_error greedy_steps"),
     "linear": Kind(

@@ -18,13 +18,14 @@ from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.learners import records
 from jaxrl_div.learners.dqn import watched
 from jaxrl_div.learners.settings import plain
+from jaxrl_div.learners.value_range import Range
 from jaxrl_div.sweep import engine, fingerprints, origins, plan, storage, workers
 from jaxrl_div.sweep.events import Finished
 from jaxrl_div.sweep.placement import Placement
 from jaxrl_div.sweep.results import origin_of
 from jaxrl_div.sweep.study import Study
 
-MOMENTS = "end", "crossing", "finite"
+MOMENTS = "end", "diverged", "crossing", "finite"
 
 
 def rerun(
@@ -42,8 +43,9 @@ def rerun(
 
     Args:
         results: Results, or their folder. They may be narrowed with `sel`.
-        until: A number of steps; "crossing", the first update that saw Q past the
-            bound; "finite", the last state with finite values; or "end".
+        until: A number of steps; "diverged", the first check that the run failed;
+            "crossing", the first update that saw Q past the published bound;
+            "finite", the last state with finite values; or "end".
         study: The study that ran. It is needed only if it held Python objects as
             plug-ins, or if it had inputs and was run with no folder.
         **labels: A label for each axis that still has several, and `seed`.
@@ -109,6 +111,12 @@ def _stops(run: xr.Dataset, settings: Any, until: Any) -> list[int]:
         return [int(until)]
     if until not in MOMENTS:
         raise unknown("moment", until, MOMENTS)
+    if until == "diverged":
+        if "first_diverged" not in run:
+            raise StudyError('these results predate first_diverged. Try "crossing".')
+        if not run["ever_diverged"]:
+            raise StudyError("this run never diverged.")
+        return [run["first_diverged"].item()]
     if until == "crossing":
         if "first_crossing" not in run:
             raise StudyError(
@@ -169,7 +177,14 @@ def _replay(run: xr.Dataset, alone: Study, stop: int) -> Snapshot:
             + _reason(then, json.loads(finished.origin))
         )
     matches, bound = agreed == compared and not changed, run["bound"].item()
-    return Snapshot(steps, matches, note, trace, bound, structure, hypers, state)
+    ends = (
+        run.get(name, sign * bound)
+        for name, sign in (("value_low", -1), ("value_high", 1))
+    )
+    possible = Range(*map(float, ends))
+    return Snapshot(
+        steps, matches, note, trace, bound, possible, structure, hypers, state
+    )
 
 
 def _agreement(

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from jaxrl_div.learners.dqn import agent, functional, replay
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
+from jaxrl_div.learners.value_range import Range
 from jaxrl_div.problems.featured import Featured
 
 AT_ONCE = 4096  # observations
@@ -25,7 +26,8 @@ class Snapshot:
         note: That finding, in words.
         trace: For each update: its `step` and `episode`, and `max_q`, `q_min`,
             `q_max`, `mean_q` and `td_error` of its batch.
-        bound: The stored run's.
+        bound: The stored run's published bound.
+        value_range: Its possible range, or ± the bound if the results have none.
     """
 
     steps: int
@@ -33,6 +35,7 @@ class Snapshot:
     note: str
     trace: xr.Dataset = field(repr=False)
     bound: float = field(repr=False)
+    value_range: Range = field(repr=False)
     structure: Structure = field(repr=False)
     _hypers: Hypers = field(repr=False)
     _state: agent.State = field(repr=False)

@@ -19,7 +19,7 @@ from jaxrl_div.problems.mdp import MDP
 ROUNDING = 1e-13  # in an eigenvalue, as a share of the largest
 GAMMAS = np.linspace(0, 1, 51)
 SETTINGS = (
-    *("method", "update", "behaviour_policy", "correction_rate", "normalise"),
+    *("algorithm", "update", "behaviour_policy", "correction_rate", "normalise"),
     *("target_network", "target_period", "feature_params", "problem_params"),
     "init_weights",
 )
@@ -34,7 +34,7 @@ class Stability:
             moves in. With a target network, the geometric mean over a period.
         verdict: "stable", "unstable", or "marginal" at a radius of 1.
         value_error, rms_error: Σ |V − Vπ| and its root mean square at the fixed point,
-            over the states that are not terminal.
+            over the states that an episode or a sample can reach.
         weights: The fixed point, [F] or [F, A]; NaN if there is none. An unstable
             update has one too, and moves away from it.
         values: V at the fixed point, shape [S].
@@ -92,18 +92,18 @@ def stability(
             or "behaviour" for the long-run visits of `behaviour_policy`.
         gamma: The discount.
         learning_rate: The step size.
-        **settings: Of the `linear` learner: `method` (here "td" by default), `update`,
+        **settings: Of the `linear` learner: `algorithm` (by default "td"), `update`,
             `behaviour_policy` (by default `policy`), `correction_rate`,
             `target_network`, `target_period`, `normalise`, `feature_params`,
             `problem_params`, and `init_weights`, whose part that no update moves stays
             in the fixed point.
     """
     for name in settings:
-        if name not in SETTINGS:
+        if name not in (*SETTINGS, *LinearSettings.renamed):  # `parse` explains those
             raise unknown("setting", name, SETTINGS)
     acting = settings.pop("behaviour_policy", None)
     given = plain(
-        {"method": "td", "gamma": gamma, "learning_rate": learning_rate} | settings
+        {"algorithm": "td", "gamma": gamma, "learning_rate": learning_rate} | settings
     )
     if not isinstance(problem, str) or sources.is_file_name(problem):
         problem = sources.problem(problem)
@@ -122,27 +122,29 @@ def stability(
         if acting is None
         else _policy("behaviour_policy", acting, mdp, run.gamma)
     )
-    if run.method not in CONTROL:
+    if run.algorithm not in CONTROL:
         policies.check_coverage(behaviour, target)
     if isinstance(sampling, str) and sampling == "behaviour":
         shares = visits(mdp, behaviour)
+        visited = solving.reachable(mdp, policy=behaviour)
     else:
         shares = policies.sampling(mdp, sampling)
+        visited = solving.reachable(mdp, mdp.start + shares)
     update = ExpectedUpdate.of(run, matrix, target, behaviour, shares)
 
-    columns = mdp.num_actions if run.method in ACTION_VALUES else 1
+    columns = mdp.num_actions if run.algorithm in ACTION_VALUES else 1
     shape = matrix.shape[1], columns
     weights = _fixed_point(update, np.broadcast_to(run.start(shape)[0], shape))
     estimates = matrix @ weights
     values = ~mdp.terminal * (estimates * (target if columns > 1 else 1)).sum(1)
-    gaps = (values - solving.state_values(mdp, run.gamma, target))[~mdp.terminal]
+    gaps = (values - solving.state_values(mdp, run.gamma, target))[visited]
     radius, verdict = _radius(update.decay(run.gamma))
     return Stability(
         radius ** (1 / update.period),
         verdict,
         float(abs(gaps).sum()),
         float(np.sqrt(np.square(gaps).mean())),
-        weights if run.method in ACTION_VALUES else weights[:, 0],
+        weights if run.algorithm in ACTION_VALUES else weights[:, 0],
         values,
         update,
     )

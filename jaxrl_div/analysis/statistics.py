@@ -42,8 +42,20 @@ def median(values: np.ndarray) -> Estimate:
 
 
 def mean(values: np.ndarray) -> Estimate:
-    """The mean, with a percentile bootstrap interval."""
-    return _bootstrap(np.mean, values)
+    """The mean, with Student's t interval. One seed gives no interval."""
+    values = np.asarray(values, np.float64)
+    with np.errstate(invalid="ignore"):  # of runs that are infinite either way
+        value = float(values.mean()) if len(values) else np.nan
+    if len(values) < 2 or not np.isfinite(value):
+        return Estimate(value, np.nan, np.nan)
+    reach = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    return Estimate(value, value - reach, value + reach)
+
+
+def mean_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
+    """The mean of first − second over pairs of runs, with the paired t interval."""
+    with np.errstate(invalid="ignore"):  # two non-finite runs have no difference
+        return mean(np.subtract(first, second, dtype=np.float64))
 
 
 def middle(values: np.ndarray, axis: int = -1) -> np.ndarray:
@@ -124,13 +136,18 @@ def _exceeds(first: np.ndarray, second: np.ndarray, axis: int) -> np.ndarray:
 def _bootstrap(
     statistic: Callable[..., np.ndarray], *samples: np.ndarray, paired: bool = True
 ) -> Estimate:
-    """Seeded, so that a report is the same each time. One seed gives no interval."""
+    """A percentile interval, seeded so that a report is the same each time.
+
+    With few seeds the plain one is too narrow, by as much as a normal interval is
+    beside Student's. So its level is raised to match. One seed gives no interval.
+    """
     samples = tuple(np.asarray(sample, np.float64) for sample in samples)
     size = min(map(len, samples))
     with np.errstate(invalid="ignore"):  # two non-finite runs have no difference
         value = float(statistic(*samples, axis=-1)) if size else np.nan
     if size < 2 or not np.isfinite(np.concatenate(samples)).all():
         return Estimate(value, np.nan, np.nan)
+    widened = stats.t.ppf(0.975, size - 1) * np.sqrt(size / (size - 1))
     interval = stats.bootstrap(
         samples,
         statistic,
@@ -139,6 +156,7 @@ def _bootstrap(
         paired=paired,
         vectorized=True,
         method="percentile",
+        confidence_level=min(1 - 2 * stats.norm.sf(widened), 1 - 1 / RESAMPLES),
         rng=np.random.default_rng(0),
     ).confidence_interval
     return Estimate(value, float(interval.low), float(interval.high))

@@ -1,24 +1,14 @@
 """The settings that `planning` and `linear` share: the update and first weights."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import AfterValidator
 
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners.problem_settings import ProblemSettings
-from jaxrl_div.learners.settings import MAX_FLOAT32
+from jaxrl_div.learners.settings import Interval
 from jaxrl_div.problems import arrays
 from jaxrl_div.problems.matrix import Matrix
-
-
-def _check_range(ends: list[float]) -> list[float]:
-    if len(ends) != 2 or not -MAX_FLOAT32 < ends[0] <= ends[1] < MAX_FLOAT32:
-        raise StudyError(f"init_range = {ends}: must be [lowest, highest].")
-    return ends
-
-
-Range = Annotated[list[float], AfterValidator(_check_range)]
 
 
 class ApproximationSettings(ProblemSettings):
@@ -26,7 +16,7 @@ class ApproximationSettings(ProblemSettings):
     """Whether a weight moves by the error of the whole value, or toward the target by
     itself.
     """
-    init_range: Range
+    init_range: Interval
     """Weights start uniform in `[lowest, highest]`."""
     init_weights: list[Any] | None = None
     """In place of `init_range`: a weight for each feature, or a row of them for the

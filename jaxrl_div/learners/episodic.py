@@ -10,11 +10,12 @@ from jaxrl_div.learners.problem_settings import Problem, ProblemSettings
 from jaxrl_div.learners.settings import (
     MAX_STEPS,
     Count,
+    Interval,
     Probability,
     Whole,
     checked_table,
 )
-from jaxrl_div.problems.catalogue import DISCRETE, check_id
+from jaxrl_div.problems.catalogue import CLOCKED, DISCRETE, check_id
 
 EnvParams = Annotated[
     dict[str, Any], AfterValidator(partial(checked_table, "env_params"))
@@ -48,9 +49,10 @@ class EpisodicSettings(ProblemSettings):
     """Updates between copies to the target network. The first follows update 0. With
     `target_tau`, the default is 1.
     """
-    time_limit: Literal["bootstrap", "terminal"] = "bootstrap"
+    time_limit: Literal["auto", "bootstrap", "terminal"] = "auto"
     """Whether to bootstrap through the true last observation, or to take it for an
-    ending.
+    ending. `"auto"`, the default, bootstraps unless the limit is
+    [part of the task](dqn.md#time-limits).
     """
     epsilon_start: Probability = 1.0
     """The chance of a random action at first. It falls linearly."""
@@ -63,6 +65,10 @@ class EpisodicSettings(ProblemSettings):
     window: Annotated[Whole, Field(ge=1, le=100_000)] = 20
     """The last finished episodes, on which a run is judged; the current one if none
     finished.
+    """
+    value_range: Interval | None = None
+    """`[lowest, highest]`, if you know a tighter range of the true values than the
+    [possible range](results.md#the-possible-range) that the rewards give.
     """
     curve_points: CurvePoints = 1000
     """The most points of a curve. Fewer make a large sweep's results smaller."""
@@ -78,6 +84,15 @@ class EpisodicSettings(ProblemSettings):
         if values.get("episodes") is None:
             return {"steps": 100_000, "epsilon_decay": 40_000} | values
         return {"epsilon_decay": 400} | values
+
+    @model_validator(mode="before")
+    @classmethod
+    def _time_limit_of_the_task(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Settle "auto", except for a user's environment, which is not loaded yet."""
+        env = values.get("env")
+        if values.get("time_limit", "auto") != "auto" or env not in (None, *DISCRETE):
+            return values
+        return values | {"time_limit": "terminal" if env in CLOCKED else "bootstrap"}
 
     @model_validator(mode="after")
     def _check_alternatives(self) -> Self:
@@ -109,10 +124,13 @@ class EpisodicSettings(ProblemSettings):
             )
         return steps
 
-    def traced(self) -> dict[str, Any]:
+    def traced(self, *, observes_clock: bool) -> dict[str, Any]:
         """The settings, with the budget and the time limit as numbers."""
+        is_auto = self.time_limit == "auto"
         return dict(self) | {
             "budget": self.budget,
             "in_episodes": self.episodes is not None,
-            "limit_is_terminal": self.time_limit == "terminal",
+            "limit_is_terminal": observes_clock
+            if is_auto
+            else self.time_limit == "terminal",
         }

@@ -48,18 +48,20 @@ def true_values(mdp: MDP, gamma: float, policy: bytes | None = None) -> np.ndarr
     )
 
 
-def errors(mdp: MDP, values: Array, truth: Array) -> dict[str, Array]:
-    """Over the states that are not terminal."""
-    gaps = jnp.where(mdp.terminal, 0, values - truth)
-    mean_square = jnp.square(gaps).sum() / (~mdp.terminal).sum()
+def errors(counted: np.ndarray, values: Array, truth: Array) -> dict[str, Array]:
+    """Over the states that the mask `counted` marks."""
+    gaps = jnp.where(counted, values - truth, 0)
+    mean_square = jnp.square(gaps).sum() / counted.sum()
     return {"value_error": abs(gaps).sum(), "rms_error": jnp.sqrt(mean_square)}
 
 
-def results(mdp: MDP, values: Array, q: Array, truth: Array) -> dict[str, Array]:
+def results(
+    mdp: MDP, counted: np.ndarray, values: Array, q: Array, truth: Array
+) -> dict[str, Array]:
     """From a run's last state values [S] and action values [S, A]."""
     found = tables(mdp, values, q, truth)
     steps = _greedy_steps(mdp, found["policy"])
-    return {**errors(mdp, values, truth), "greedy_steps": steps, **found}
+    return {**errors(counted, values, truth), "greedy_steps": steps, **found}
 
 
 def tables(mdp: MDP, values: Array, q: Array, truth: Array) -> dict[str, Array]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jaxrl_div.learners.protocol import Learner, Status
+from jaxrl_div.learners.protocol import MONITOR_STEPS, Learner, Status
 from jaxrl_div.operators.spelling import settled
 
 
@@ -43,9 +43,22 @@ def advance(
     """
     clock = start + jnp.arange(length, dtype=jnp.int32)
     drawn = jax.vmap(partial(learner.draw, structure, hypers, carry.state))(clock)
-    state, diagnostics = scan(
-        partial(learner.step, structure, hypers), carry.state, drawn
-    )
+
+    def steps(state: Any, drawn: Any) -> tuple[Any, Any]:
+        state, diagnostics = scan(
+            partial(learner.step, structure, hypers), state, drawn
+        )
+        if learner.monitor:
+            state = learner.monitor(structure, hypers, state, diagnostics)
+        return state, diagnostics
+
+    if learner.monitor and length > MONITOR_STEPS:
+        parts = length // MONITOR_STEPS, MONITOR_STEPS
+        drawn = jax.tree.map(lambda x: x.reshape(parts + x.shape[1:]), drawn)
+        state, diagnostics = lax.scan(steps, carry.state, drawn)
+        diagnostics = jax.tree.map(lambda x: lax.collapse(x, 0, 2), diagnostics)
+    else:
+        state, diagnostics = steps(carry.state, drawn)
     record = learner.record(structure, hypers, carry.record, diagnostics)
     if learner.probe:
         record = learner.probe(structure, hypers, state, record)
@@ -111,7 +124,12 @@ def train(
 @contextmanager
 def numerics(learner: Learner) -> Iterator[None]:
     """Shield precision and random numbers from the caller's JAX settings."""
-    with jax.enable_x64(learner.x64), jax.threefry_partitionable(True):
+    with (
+        jax.enable_x64(learner.x64),
+        jax.threefry_partitionable(True),
+        # Accelerators would round the operands of a plug-in's products.
+        jax.default_matmul_precision("highest"),
+    ):
         yield
 
 

@@ -8,7 +8,10 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxrl_div.problems.faults import Fault
+
 HASH = "threefry2x32"  # named, so that the caller's default changes nothing
+MONITOR_STEPS = 250  # the most steps between two calls of a learner's `monitor`
 
 
 class Tuning(NamedTuple):
@@ -25,6 +28,7 @@ class Status(NamedTuple):
     done: Array  # []
     fraction: Array  # [], of the budget
     updates: Array  # []
+    fault: Fault | None = None  # of the task, which ends the run and is raised
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Learner:
     """Pure functions that describe one run. All are module-level, so this pickles.
 
     `structure` is hashable and fixes the program; `hypers` is a pytree of traced
-    numbers. The functions from `init` to `probe` take both as their first arguments.
+    numbers. The functions from `init` to `monitor` take both as their first arguments.
     """
 
     #: (settings) -> what runs must have in common to share a compilation.
@@ -57,6 +61,9 @@ class Learner:
     outcome: Callable[..., dict[str, Array]]
     #: (state, record) -> record, after each block: measurements that a step is spared.
     probe: Callable[..., Any] | None = None
+    #: (state, stacked diagnostics) -> state, after every MONITOR_STEPS steps and after
+    #: each block. A block's length must then divide that number or be a multiple of it.
+    monitor: Callable[..., Any] | None = None
     #: (structure) -> for each piece of a user's code, its name and a digest of it.
     fingerprints: Callable[[Any], Iterable[str]] | None = None
     #: Whether it computes in double precision, whatever the caller's JAX does.

@@ -7,6 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+# A float32 sum drifts once it has many terms. So at each multiple of this many steps,
+# the sums of a long stretch move into `Bins.carried`, and start again from nearly 0.
+CARRY_STEPS = 4000
+LONG = 1000  # terms
+
 
 class Diagnostics(NamedTuple):
     """What one step did. Every field has shape []."""
@@ -23,6 +28,7 @@ class Diagnostics(NamedTuple):
     # Of a learner that trains on batches. Both are 0 with no update.
     mean_q: Any = None
     td_error: Any = None  # the mean |δ|, which is not finite if an update broke
+    terminal: Any = None  # whether the step is an ending, so that it does not bootstrap
 
 
 class Bins(NamedTuple):
@@ -35,6 +41,7 @@ class Bins(NamedTuple):
     episode_return: Array  # summed over those episodes
     discounted_return: Array
     totals: Array  # if the learner keeps means: the updates, then a sum for each
+    carried: Any = None  # the earlier part of the returns and the totals, in that order
 
 
 class Record(NamedTuple):
@@ -103,6 +110,9 @@ def record(
         _one_like(old.recent),
     )
     recent = _tally(aged, block.episode[0] + endings - block.episode, tallies)
+    if block.q_min.dtype == jnp.float32:
+        due = block.active[-1] & ((block.step[-1] + 1) % CARRY_STEPS == 0)
+        curve, recent = (_carry(b, due & (b.steps > LONG)) for b in (curve, recent))
 
     rewards = jnp.where(block.active & jnp.isfinite(block.reward), block.reward, 0)
     last = tallies.steps.sum() - 1
@@ -123,8 +133,15 @@ def results(
     ages = jnp.arange(len(record.recent.steps))
     any_finished = record.curve.episodes.any()
     judged = jnp.where(any_finished, (ages >= 1) & (ages <= window), ages == 0)
-    last = _measures(_tally_all(record.recent, judged), means)
-    curve = _measures(record.curve, means)
+    last = _measures(_tally_all(_summed(record.recent), judged), means)
+    curve = _measures(_summed(record.curve), means)
+    # If those episodes had no update, Q is from the last point of the curve with one.
+    latest = jnp.where(
+        jnp.isnan(curve["max_q"]), 0, jnp.arange(len(curve["max_q"]))
+    ).max()
+    idle = jnp.isnan(last["max_q"])
+    for name in ("max_q", "q_min", "q_max", *means):
+        last[name] = jnp.where(idle, curve[name][latest], last[name])
     reached = record.curve.steps > 0
     return {
         "reward_min": record.reward_min,
@@ -144,7 +161,8 @@ def results(
 def _empty(count: int, dtype: Any, totals: int) -> Bins:
     high, zero = jnp.full(count, jnp.inf, dtype), jnp.zeros(count, dtype)
     none = jnp.zeros(count, jnp.int32)
-    return Bins(high, -high, none, none, zero, zero, jnp.zeros((count, totals), dtype))
+    sums, carried = (jnp.zeros((count, n), dtype) for n in (totals, 2 + totals))
+    return Bins(high, -high, none, none, zero, zero, sums, carried)
 
 
 def _one_like(bins: Bins) -> Bins:
@@ -156,21 +174,48 @@ def _tally(bins: Bins, index: Array, tallies: Bins) -> Bins:
 
     def columns(of: Bins) -> tuple[Array, ...]:
         """Several to a scatter, which takes little longer than one."""
-        held = (-of.q_min, of.q_max), of[2:4], of[4:]
-        return tuple(map(jnp.column_stack, held))
+        peaks, counts = (-of.q_min, of.q_max), (of.steps, of.episodes)
+        return jnp.column_stack(peaks), jnp.column_stack(counts), _sums(of)
 
     (peaks, counts, sums), new = columns(bins), columns(tallies)
     peaks = peaks.at[index].max(new[0], mode="drop")
     counts = counts.at[index].add(new[1], mode="drop")
     sums = sums.at[index].add(new[2], mode="drop")
-    fields = -peaks[:, 0], peaks[:, 1], *counts.T, *sums.T[:2], sums[:, 2:]
-    return Bins(*fields)
+    return _with_sums(bins, sums)._replace(
+        q_min=-peaks[:, 0], q_max=peaks[:, 1], steps=counts[:, 0], episodes=counts[:, 1]
+    )
 
 
 def _tally_all(bins: Bins, chosen: Array) -> Bins:
-    """The chosen bins as one."""
-    one = _tally(_one_like(bins), jnp.where(chosen, 0, 1), bins)
+    """The chosen bins as one. Many are added in groups, to keep the sums right."""
+    count = len(chosen) // LONG + 1
+    groups = _empty(count, bins.q_min.dtype, bins.totals.shape[1])
+    index = jnp.where(chosen, jnp.arange(len(chosen)) // LONG, count)
+    one = _tally(_one_like(bins), jnp.zeros(count, int), _tally(groups, index, bins))
     return jax.tree.map(lambda field: field[0], one)
+
+
+def _sums(bins: Bins) -> Array:
+    return jnp.column_stack([bins.episode_return, bins.discounted_return, bins.totals])
+
+
+def _with_sums(bins: Bins, sums: Array) -> Bins:
+    return bins._replace(
+        episode_return=sums[:, 0], discounted_return=sums[:, 1], totals=sums[:, 2:]
+    )
+
+
+def _carry(bins: Bins, chosen: Array) -> Bins:
+    """Move the chosen bins' sums into `carried`. What rounding would lose stays."""
+    moved = chosen[:, None] & jnp.isfinite(_sums(bins) + bins.carried)
+    carried = jnp.where(moved, bins.carried + _sums(bins), bins.carried)
+    rest = _sums(bins) - (carried - bins.carried)
+    return _with_sums(bins, rest)._replace(carried=carried)
+
+
+def _summed(bins: Bins) -> Bins:
+    """The bins with their whole sums."""
+    return _with_sums(bins, _sums(bins) + bins.carried)
 
 
 def _measures(bins: Bins, means: Sequence[str]) -> dict[str, Array]:

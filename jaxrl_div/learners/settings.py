@@ -4,7 +4,15 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+)
 
 from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.problems.plugin import Plugin
@@ -21,6 +29,14 @@ def _whole(value: Any) -> Any:
 MAX_STEPS = 2_000_000_000  # counters are int32, with room for a last block
 MAX_FLOAT32 = 3.4e38
 
+
+def _check_interval(ends: list[float], info: ValidationInfo) -> list[float]:
+    if len(ends) != 2 or not -MAX_FLOAT32 < ends[0] <= ends[1] < MAX_FLOAT32:
+        raise StudyError(f"{info.field_name} = {ends}: must be [lowest, highest].")
+    return ends
+
+
+Interval = Annotated[list[float], AfterValidator(_check_interval)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Whole, Field(ge=1, le=MAX_STEPS)]
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -82,6 +98,8 @@ class Settings(BaseModel):
     plugins: ClassVar[Mapping[str, Collection[str]]] = {}
     # By release, the former defaults of settings that it was the first to have.
     former_defaults: ClassVar[Mapping[tuple[int, int], Mapping[str, Any]]] = {}
+    # The names that settings have in results of formats 1 and 2, and their names now.
+    renamed: ClassVar[Mapping[str, str]] = {}
     # The dimensions of each result that is neither a number nor a curve over time.
     result_dims: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # The advice for a run that is too large.
@@ -125,6 +143,8 @@ class Settings(BaseModel):
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check `values`, and raise a `StudyError` about the first that is wrong."""
         for name in values:
+            if name in cls.renamed:
+                raise StudyError(f"the setting {name!r} is now {cls.renamed[name]!r}.")
             if name not in cls.model_fields:
                 raise unknown("setting", name, cls.model_fields)
         try:

@@ -1,9 +1,13 @@
 """Choosing actions. Random numbers are arguments, so they can be drawn in bulk."""
 
+from itertools import accumulate
+
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jaxrl_div.operators.spelling import SHORT, below, total
 
 
 @jax.jit
@@ -24,6 +28,28 @@ def epsilon_greedy(
     chex.assert_rank([q, epsilon, coin, random_action], [1, 0, 0, 0])
     greedy = jax.lax.argmax(q, 0, random_action.dtype)
     return jnp.where(coin < epsilon, random_action, greedy)
+
+
+def fair_epsilon_greedy(q: Array, epsilon: Array, *, coin: Array, bits: Array) -> Array:
+    """Return an ε-greedy action, with ties broken at random.
+
+    An action whose value is −∞ is illegal, and exploration does not take it.
+
+    Args:
+        q: Action values, shape [A].
+        epsilon: The probability of exploring, shape [].
+        coin: Uniform on [0, 1), shape [].
+        bits: A random uint32, shape [].
+    """
+    candidates = jnp.where(coin < epsilon, q != -jnp.inf, q == q.max()).astype(
+        jnp.int32
+    )
+    # A short cumulative sum is written out, since a loop would cost more than it.
+    counts = (
+        jnp.stack([*accumulate(candidates)]) if len(q) <= SHORT else candidates.cumsum()
+    )
+    passed = (counts <= below(counts[-1], bits)).astype(jnp.int32)
+    return total(passed[:-1]).astype(jnp.int32)
 
 
 @jax.jit

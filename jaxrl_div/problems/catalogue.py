@@ -37,6 +37,12 @@ DISCRETE = (
     "Pong-misc",
     "Snake-misc",
 )
+CLOCKED = (  # these observe the time, and their time limit is part of the task
+    "DiscountingChain-bsuite",
+    "BernoulliBandit-misc",
+    "GaussianBandit-misc",
+    "MetaMaze-misc",
+)
 CONTINUOUS = (
     "MountainCarContinuous-v0",
     "Pendulum-v1",

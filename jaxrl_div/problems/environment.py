@@ -1,22 +1,30 @@
-"""A gymnax environment as learners see it: flat float32 observations, no auto-reset."""
+"""A gymnax environment as learners see it: flat observations, true successors."""
 
 import json
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnax.environments.spaces import Discrete
 from jax import Array
 
-from jaxrl_div.problems import packing, parameters
-from jaxrl_div.problems.catalogue import DISCRETE, MINATAR, continuous_actions
+from jaxrl_div.errors import StudyError
+from jaxrl_div.problems import (
+    corrections,
+    faults,
+    packing,
+    parameters,
+    spaces,
+    stepping,
+)
+from jaxrl_div.problems.catalogue import DISCRETE, MINATAR
+from jaxrl_div.problems.faults import Fault, Kind
 from jaxrl_div.problems.plugin import Code, fingerprint
 from jaxrl_div.problems.registered import Classes, Registration
 
@@ -29,6 +37,7 @@ class Position(NamedTuple):
 
     obs: Array  # [D]
     state: Any  # gymnax's own
+    fault: Fault | None = None  # of the observation, if the environment is checked
 
 
 class Transition(NamedTuple):
@@ -36,6 +45,10 @@ class Transition(NamedTuple):
     reward: Array  # []
     terminated: Array  # []
     truncated: Array  # []
+    fault: Fault | None = None  # if the environment is checked
+    restart: Position | None = (
+        None  # if it resets itself: where the next episode starts
+    )
 
 
 @dataclass(frozen=True)
@@ -50,14 +63,24 @@ class Environment:
     fixed: str  # JSON of the other overrides: counts, switches and arrays
     traced_names: tuple[str, ...]
     obs_shape: tuple[int, ...] = field(compare=False)  # before it is flattened
-    num_actions: int = field(compare=False)
+    actions: range = field(compare=False)  # as the environment numbers them
     max_episode_steps: int = field(compare=False)
+    observes_clock: bool = field(compare=False)  # so its time limit is an ending
     packer: packing.Floats = field(compare=False)
     for_workers: Classes | Registration | None = field(compare=False, repr=False)
 
     @property
     def obs_size(self) -> int:
         return math.prod(self.obs_shape)
+
+    @property
+    def num_actions(self) -> int:
+        return len(self.actions)
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether steps look for faults. gymnax's own, as they come, need no check."""
+        return self.id not in DISCRETE or self.fixed != "{}" or bool(self.traced_names)
 
     @property
     def words(self) -> int:
@@ -71,9 +94,8 @@ class Environment:
         return self.packer.unpack(words)
 
     def reset(self, traced: Mapping[str, Array], key: Array) -> Position:
-        env, params = _instance(self.id, self.fixed)
-        obs, state = env.reset_env(key, params.replace(**traced))
-        position = Position(_encode(env.observation_space(params), obs), state)
+        stepper, params = _stepper(self.id, self.fixed)
+        position = self._position(*stepper.reset(key, params.replace(**traced)))
         # Some environments start from Python numbers and step to other types.
         shapes = jax.eval_shape(self.step, traced, key, position, jnp.int32(0))
         return jax.tree.map(
@@ -83,16 +105,37 @@ class Environment:
     def step(
         self, traced: Mapping[str, Array], key: Array, position: Position, action: Array
     ) -> Transition:
-        env, fixed_params = _instance(self.id, self.fixed)
-        params = fixed_params.replace(**traced)
+        stepper, params = _stepper(self.id, self.fixed)
+        if self.actions.start:
+            action = action + self.actions.start
         state = jax.tree.map(jnp.asarray, position.state)
-        obs, state, reward, terminated, _ = env.step_env(key, state, action, params)
-        return Transition(
-            Position(_encode(env.observation_space(fixed_params), obs), state),
-            jnp.asarray(reward, jnp.float32).reshape(()),
-            jnp.asarray(terminated, bool).reshape(()),
-            jnp.asarray(env.is_truncated(state, params), bool).reshape(()),
-        )
+        step = stepper.step(key, state, action, params.replace(**traced))
+        successor = self._position(step.obs, step.state)
+        reward = jnp.asarray(step.reward, jnp.float32).reshape(())
+        transition = Transition(successor, reward, step.terminated, step.truncated)
+        if position.fault is not None and successor.fault is not None:
+            bad_reward = faults.where(~jnp.isfinite(reward), Kind.REWARD, reward)
+            found = position.fault, bad_reward, successor.fault, step.fault
+            transition = transition._replace(fault=faults.first(*found))
+        if step.reset_obs is not None:
+            restart = self._position(step.reset_obs, step.state)
+            transition = transition._replace(restart=restart)
+        return transition
+
+    def _position(self, obs: Any, state: Any) -> Position:
+        env, params = _instance(self.id, self.fixed)
+        space = env.observation_space(params)
+        fault = spaces.check(space, obs) if self.is_checked else None
+        return Position(spaces.encode(space, obs), state, fault)
+
+
+def without_faults(tree: Any) -> Any:
+    """Drop the checks, which are ours, from what a fingerprint covers."""
+
+    def is_fault(node: Any) -> bool:
+        return isinstance(node, Fault)
+
+    return jax.tree.map(lambda x: None if is_fault(x) else x, tree, is_leaf=is_fault)
 
 
 def fingerprints(env: Any) -> list[str]:
@@ -103,23 +146,29 @@ def fingerprints(env: Any) -> list[str]:
     def trial(traced: Mapping[str, Array], seed: Array, action: Array) -> Any:
         key = jax.random.key(seed, impl="threefry2x32")
         first = env.reset(traced, key)
-        return first, env.step(traced, key, first, action)
+        return without_faults((first, env.step(traced, key, first, action)))
 
     traced = dict.fromkeys(env.traced_names, np.float32(0))
-    with jax.enable_x64(False):
+    with jax.enable_x64(False), jax.default_matmul_precision(None):
         return [fingerprint(env.id, jax.jit(trial).lower(traced, 0, 0))]
 
 
 def box(env: Environment, traced: Mapping[str, float]) -> tuple[np.ndarray, ...] | None:
     """The least and greatest of each number observed, or None if it is one-hot."""
     instance, params = _instance(env.id, env.fixed)
-    space = instance.observation_space(params.replace(**traced))
-    if isinstance(space, Discrete):
+    params = params.replace(**traced)
+    space = instance.observation_space(params)
+    if isinstance(space, spaces.DISCRETE):
         return None
-    return tuple(
+    low, high = (
         np.resize(np.asarray(getattr(space, end, default), float), env.obs_size)
         for end, default in (("low", -np.inf), ("high", np.inf))
     )
+    # A wrapper that declares a space of its own has changed the observations.
+    if instance.observation_space.__module__.startswith("gymnax."):
+        for entries, least, greatest in corrections.true_ranges(params):
+            low[entries], high[entries] = least, greatest
+    return low, high
 
 
 def make(
@@ -128,10 +177,16 @@ def make(
     """The environment with `overrides` applied, and the values to pass as `traced`."""
     fault = "does not work as an environment"
     with source.blamed(fault) if isinstance(source, Code) else nullcontext():
-        env, defaults = _instance(source, "{}")
-        fixed, traced = parameters.split(_name(source), env, defaults, overrides)
+        defaults, unused = _instance(source, "{}")[1], partial(_unused, source)
+        fixed, traced = parameters.split(_name(source), defaults, overrides, unused)
         fixed_text = json.dumps(fixed, sort_keys=True)
         return _describe(source, fixed_text, tuple(sorted(traced))), traced
+
+
+@lru_cache(1024)
+def _unused(source: Source) -> frozenset[str]:
+    with jax.enable_x64(False):
+        return parameters.unused_by(*_stepper(source, "{}"))
 
 
 def _name(source: Source) -> str:
@@ -141,20 +196,27 @@ def _name(source: Source) -> str:
 @lru_cache(1024)
 def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Environment:
     env, params = _instance(source, fixed)
-    actions = env.action_space(params)
-    if not isinstance(actions, Discrete):
-        raise continuous_actions(_name(source))
-    space, key = env.observation_space(params), jax.random.key(0)
-    obs, state = jax.eval_shape(lambda: env.reset_env(key, params))
-    size = jax.eval_shape(lambda obs: _encode(space, obs), obs).size
-    is_array = hasattr(obs, "shape") and not isinstance(space, Discrete)
+    stepper, _ = _stepper(source, fixed)
+    actions = spaces.actions(_name(source), env.action_space(params))
+    space = env.observation_space(params)
+
+    def first_two() -> tuple[Any, Any, Any]:
+        key = jax.random.key(0)
+        obs, state = stepper.reset(key, params)
+        state = jax.tree.map(jnp.asarray, state)
+        return obs, state, stepper.step(key, state, jnp.int32(0), params).obs
+
+    with jax.enable_x64(False):
+        obs, state, next_obs = jax.eval_shape(first_two)
+    size = jax.eval_shape(lambda obs: spaces.encode(space, obs), obs).size
+    is_array = hasattr(obs, "shape") and not isinstance(space, spaces.DISCRETE)
 
     packer = packing.Floats(size)
-    if isinstance(space, Discrete):
+    if isinstance(space, spaces.DISCRETE):
         packer = packing.OneHot(size)
     elif source in MINATAR:
         packer = packing.Bits(size, 1)
-    elif is_array and obs.dtype.name in WIDTHS:
+    elif is_array and obs.dtype == next_obs.dtype and obs.dtype.name in WIDTHS:
         packer = packing.Bits(size, WIDTHS[obs.dtype.name])
 
     for_workers: Any = None
@@ -167,7 +229,8 @@ def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Envi
         fixed=fixed,
         traced_names=traced_names,
         obs_shape=obs.shape if is_array else (size,),
-        num_actions=int(actions.n),
+        actions=actions,
+        observes_clock=corrections.observes_clock(params),
         max_episode_steps=int(params.max_steps_in_episode),
         packer=packer,
         for_workers=for_workers,
@@ -188,16 +251,23 @@ def _instance(source: Source, fixed: str) -> tuple[Any, Any]:
     return env, defaults.replace(**overrides)
 
 
+def _stepper(
+    source: Source, fixed: str
+) -> tuple[stepping.Direct | stepping.Public, Any]:
+    env, params = _instance(source, fixed)
+    return stepping.stepper(_name(source), env), params
+
+
 def _own(code: Code) -> tuple[Any, Any]:
     """From an environment, or a class or function that makes it, or it and params."""
     made = code.load()
     made = made() if callable(made) else made
-    return made if isinstance(made, tuple) else (made, made.default_params)
-
-
-def _encode(space: Any, obs: Any) -> Array:
-    """One-hot for a discrete observation; otherwise its numbers in a row."""
-    if isinstance(space, Discrete):
-        return jax.nn.one_hot(jnp.squeeze(obs), space.n, dtype=jnp.float32)
-    leaves = [jnp.ravel(leaf).astype(jnp.float32) for leaf in jax.tree.leaves(obs)]
-    return jnp.concatenate(leaves)
+    if isinstance(made, tuple):
+        return made
+    if not hasattr(made, "default_params"):
+        raise StudyError(
+            f"{code.name!r} is not a gymnax environment: it has no default_params. One "
+            "that keeps its own state, as Gymnasium's and dm_env's do, cannot be "
+            "compiled. If it wraps a gymnax environment, give that one."
+        )
+    return made, made.default_params

@@ -25,6 +25,7 @@ class Featured:
     max_episode_steps: int
 
     words = 1  # the state's number
+    is_checked = observes_clock = False
 
     def __post_init__(self) -> None:
         if self.matrix and self.mdp.num_states * self.obs_size > MAX_ENTRIES:

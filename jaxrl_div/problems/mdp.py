@@ -85,6 +85,11 @@ class MDP:
         return (self.probabilities * self.rewards).sum(2)
 
     @cached_property
+    def reward_unit(self) -> float:
+        """The size of the largest reward if that is under 1 and not 0, or else 1."""
+        return min(float(abs(self.rewards).max()), 1.0) or 1.0
+
+    @cached_property
     def transitions(self) -> Any:
         """P as a SciPy sparse array of shape [S·A, S]."""
         from scipy import sparse

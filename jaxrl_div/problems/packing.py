@@ -76,9 +76,7 @@ class OneHot(Floats):
         return 1
 
     def pack(self, obs: Array) -> Array:
-        """`size` stands for no one at all: an observation outside its space."""
-        position = jnp.where(obs.any(), lax.argmax(obs, 0, jnp.int32), self.size)
-        return to_word(position)[None]
+        return to_word(lax.argmax(obs, 0, jnp.int32))[None]
 
     def unpack(self, words: Array) -> Array:
         return jax.nn.one_hot(from_word(words[..., 0]), self.size, dtype=jnp.float32)

@@ -1,9 +1,8 @@
 """Overrides of an environment's parameters: each takes effect or is refused."""
 
 import dataclasses
-import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any
 
 import jax
@@ -11,23 +10,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.problems import corrections
 
-# Fields that gymnax stores but does not recompute: name -> (inputs, formula).
-DERIVED: dict[str, dict[str, tuple[tuple[str, ...], Callable[..., float]]]] = {
-    "CartPole-v1": {
-        "total_mass": (("masscart", "masspole"), sum),
-        "polemass_length": (("masspole", "length"), math.prod),
-    }
-}
 LIMIT = "max_steps_in_episode"
 
 
 def split(
-    env_id: str, env: Any, defaults: Any, overrides: Mapping[str, Any]
+    env_id: str,
+    defaults: Any,
+    overrides: Mapping[str, Any],
+    unused: Callable[[], frozenset[str]],
 ) -> tuple[dict[str, Any], dict[str, float]]:
-    """Check `overrides`, add what follows from them, and return (fixed, traced)."""
+    """Check `overrides`, add what follows from them, and return (fixed, traced).
+
+    `unused` gives the names that have no effect. It is slow, so it is asked late.
+    """
     names = [field.name for field in dataclasses.fields(defaults)]
-    derived = DERIVED.get(env_id, {})
+    derived = corrections.derived_parameters(defaults)
     feeding = {name for inputs, _ in derived.values() for name in inputs}
     values = {}
     for name, value in overrides.items():
@@ -38,7 +37,7 @@ def split(
                 f"env_params.{name} follows from {' and '.join(derived[name][0])}. "
                 "Set those instead."
             )
-        if name in _ignored(env) and name not in feeding:
+        if name in unused() and name not in feeding:
             raise StudyError(f"env_params.{name} would have no effect on {env_id}.")
         values[name] = _like_default(name, value, getattr(defaults, name))
 
@@ -72,23 +71,21 @@ def _like_default(name: str, value: Any, default: Any) -> Any:
     return given.astype(np.asarray(default).dtype).tolist()
 
 
-@cache
-def _ignored(env: Any) -> frozenset[str]:
+def unused_by(stepper: Any, defaults: Any) -> frozenset[str]:
     """The parameters from which nothing leads to an observation, reward or ending."""
-    key, defaults = jax.random.key(0), env.default_params
+    key = jax.random.key(0)
 
     def dynamics(params: Any, state: Any) -> Any:
-        first_obs, first = env.reset_env(key, params)
-        obs, after, reward, ended, _ = env.step_env(key, state, jnp.int32(0), params)
-        seen = first_obs, obs, reward, ended, env.is_truncated(after, params)
-        return first, after, seen
+        first_obs, first = stepper.reset(key, params)
+        step = stepper.step(key, state, jnp.int32(0), params)
+        seen = first_obs, step.obs, step.reward, step.terminated, step.truncated
+        return first, step.state, seen
 
-    state = jax.eval_shape(lambda: env.reset_env(key, defaults)[1])
+    state = jax.eval_shape(lambda: stepper.reset(key, defaults)[1])
     jaxpr = jax.make_jaxpr(dynamics)(defaults, state).jaxpr
     size = len(jax.tree.leaves(state))
-    # What each variable is made from. A field of the state comes from the step before.
-    sources = {id(var): eqn.invars for eqn in jaxpr.eqns for var in eqn.outvars}
-    for field, var in enumerate(jaxpr.invars[-size:]):
+    sources = _sources(jaxpr, defaultdict(list))
+    for field, var in enumerate(jaxpr.invars[-size:]):  # from the step before
         sources[id(var)] = [jaxpr.outvars[field], jaxpr.outvars[size + field]]
 
     needed, frontier = set(), list(jaxpr.outvars[2 * size :])
@@ -98,3 +95,19 @@ def _ignored(env: Any) -> frozenset[str]:
             frontier += sources.get(var_id, [])
     leaves = zip(jax.tree.leaves_with_path(defaults), jaxpr.invars[:-size], strict=True)
     return frozenset(path[0].name for (path, _), var in leaves if id(var) not in needed)
+
+
+def _sources(jaxpr: Any, found: dict[int, list[Any]]) -> dict[int, list[Any]]:
+    """Add to `found` what each variable is made from, looking inside `jax.jit`."""
+    for eqn in jaxpr.eqns:
+        links = [(var, source) for var in eqn.outvars for source in eqn.invars]
+        if eqn.primitive.name == "jit":
+            inner = eqn.params["jaxpr"].jaxpr
+            _sources(inner, found)
+            links = [
+                *zip(eqn.outvars, inner.outvars, strict=True),
+                *zip(inner.invars, eqn.invars, strict=True),
+            ]
+        for var, source in links:
+            found[id(var)].append(source)
+    return found

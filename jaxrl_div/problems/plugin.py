@@ -16,6 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from jaxrl_div.errors import StudyError, reading, unknown
+from jaxrl_div.problems.pickling import Portable
 
 REFERENCE = re.compile(r"(.+):([^\W\d][\w.]*)")
 UNSTORED = "__main__"  # the module of an object that no file can name
@@ -40,6 +41,9 @@ class Code:
     text: bytes | None = field(default=None, compare=False, repr=False)  # of `module`
     folder: Path | None = field(default=None, compare=False)  # searched for modules
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Code, tuple((vars(self) | {"value": Portable(self.value)}).values())
 
     @property
     def is_built_in(self) -> bool:
@@ -104,7 +108,7 @@ def adopt(value: Any) -> Plugin | None:
     if isinstance(value, Plugin):
         return value.called(value.name)
     is_functions = isinstance(value, list | tuple) and any(map(callable, value))
-    is_object = hasattr(value, "step_env") or hasattr(value, "apply")
+    is_object = hasattr(value, "reset") or hasattr(value, "apply")
     if not (is_functions or callable(value) or is_object):
         return None
     named = value[-1] if is_functions else getattr(value, "func", value)

@@ -7,6 +7,8 @@ from typing import Any
 import gymnax
 import jax
 
+from jaxrl_div.problems.pickling import Portable
+
 
 class Classes:
     """Unpickling this makes the dataclasses in `trees` pytrees in that process too.
@@ -25,7 +27,7 @@ class Registration:
     """Unpickling this registers the environment, if that process does not know it."""
 
     def __init__(self, env_id: str, env: Any, classes: Classes) -> None:
-        self._contents = env_id, env, classes
+        self._contents = env_id, Portable(env), classes
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _register, self._contents

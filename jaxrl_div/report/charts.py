@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from jaxrl_div.analysis.cells import counted
 from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.report import drawing, grids, mazes, measures, panels
 from jaxrl_div.report.panels import HEIGHT, Panel
@@ -44,6 +45,10 @@ def scatter(
     _check_bound(results)
     measures.scalar(results, y)
     return Chart(panels.arrange(results, by, within), partial(drawing.scatter, y=y))
+
+
+def values(results: xr.Dataset, by: By = None) -> Chart:
+    return Chart(panels.arrange(drawn(results), by), drawing.values)
 
 
 def violin(results: xr.Dataset, by: By = None) -> Chart:
@@ -83,10 +88,11 @@ def sensitivity(
 def factors(results: xr.Dataset, y: str, by: str) -> Chart:
     """A panel for each axis but `by`: each seed's mean of `y` over the others."""
     names = [name for name in axes(results) if name != by]
-    kept = results[["finished", y]].astype(float)
+    kept = results[[y]].astype(float).where(counted(results, y))
     pooled_panels = []
     for name in names:
         pooled = kept.mean([other for other in names if other != name])
+        pooled["finished"] = pooled[y].notnull()
         [panel] = panels.arrange(pooled, by, within=[name])
         pooled_panels.append(panel._replace(title=name))
 

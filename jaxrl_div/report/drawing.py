@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -16,6 +17,8 @@ from jaxrl_div.report.measures import MEASURES
 from jaxrl_div.report.panels import Panel
 
 BOUND, NONFINITE, BELOW = "bound r/(1−γ)", "non-finite run", "run below the axis"
+POSSIBLE, LARGEST = "possible range", "largest possible |Q|"
+FAR = 10  # times the edge of the possible range, past which Q gets a log axis
 SMOOTH = 0.02
 UNEVEN = 20  # times as long as another series, at which time gets a log axis
 QUANTILES = np.linspace(0, 1, 21)
@@ -48,6 +51,58 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
     for axis in (ax.xaxis, ax.yaxis)[: 1 + measure.log]:
         panels.plain_log_ticks(axis)
     return keys | extra
+
+
+def values(ax: Axes, panel: Panel) -> Keys:
+    """Draw each run's sample of Q as a bar, over a band for the possible range."""
+    keys: Keys = {}
+    bands, drawn = [], [np.zeros(1)]
+    for x, series in enumerate(panel.series):
+        low, high, least, greatest, diverged = (
+            by_run(series.results, name)
+            for name in (
+                "sample_low",
+                "sample_high",
+                "value_low",
+                "value_high",
+                "diverged",
+            )
+        )
+        if not len(low):
+            continue
+        at, finite = x + 2.2 * _fan(len(low)), np.isfinite(high - low)
+        for label, chosen, colour in (
+            ("not diverged", ~diverged & finite, panels.COLOURS[1]),
+            ("diverged", diverged & finite, panels.COLOURS[0]),
+        ):
+            if chosen.any():
+                ax.vlines(at[chosen], low[chosen], high[chosen], colour, linewidth=1.2)
+                [keys[label]] = ax.plot(
+                    at[chosen],
+                    high[chosen],
+                    "x" if label == "diverged" else "o",
+                    color=colour,
+                    markersize=3,
+                )
+        keys |= _off_axis(
+            ax, "y", np.where(finite, 1, np.inf), 0, at, panels.COLOURS[0]
+        )
+        bands.append((x, np.median(least), np.median(greatest)))
+        drawn += [low[finite], high[finite]]
+
+    ends = np.array([band[1:] for band in bands]).ravel()
+    ends, shown = ends[np.isfinite(ends)], np.concatenate(drawn)
+    edge = abs(ends).max(initial=0)
+    if 0 < FAR * edge < abs(shown).max():
+        ax.set_yscale("symlog", linthresh=edge)
+    bottom, top = min([shown.min(), *ends]), max([shown.max(), *ends])
+    for x, *band in bands:  # an open end reaches as far as any value
+        keys[POSSIBLE] = ax.fill_between(
+            [x - 0.45, x + 0.45], *np.clip(band, bottom, top), color="0.85", zorder=0.6
+        )
+    panels.name_ticks(ax, [series.label for series in panel.series])
+    panels.dress(ax, panel.title, "", "Q at the end")
+    return keys
 
 
 def violin(ax: Axes, panel: Panel) -> Keys:
@@ -106,7 +161,7 @@ def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
         ax.set_xscale("log", nonpositive="mask")
     else:
         ax.locator_params(axis="x", nbins=4, integer=True)
-    if y == "max_q" and is_dqn:
+    if y in ("max_q", "q_percentile") and is_dqn:
         keys |= _bounds(ax, "y", panel)
     if measure.log:
         if not is_dqn:
@@ -141,22 +196,32 @@ def _outline(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _bounds(ax: Axes, axis: str, panel: Panel) -> Keys:
-    """One dashed line if the series share a bound, and otherwise one in each colour."""
+    """Draw the largest possible |Q|, or the published bound in a study about that.
+
+    It is one dashed line if the series share it, and otherwise one in each colour.
+    """
+    published = measures.shows_the_bound(panel.series[0].results)
+
+    def of(runs: xr.Dataset) -> np.ndarray:
+        if published:
+            return by_run(runs, "bound")
+        return np.maximum(-by_run(runs, "value_low"), by_run(runs, "value_high"))
+
     bounds = [
-        (float(np.median(values)), series.colour)
+        (float(np.median(sizes)), series.colour)
         for series in panel.series
-        if len(values := by_run(series.results, "bound"))
+        if len(sizes := of(series.results))
     ]
     if len({bound for bound, _ in bounds}) == 1:
         bounds = [(bounds[0][0], "0.25")]
-    finite = [(bound, colour) for bound, colour in bounds if np.isfinite(bound)]
+    finite = [(bound, colour) for bound, colour in bounds if 0 < bound < np.inf]
     for bound, colour in finite:
         line = ax.axvline if axis == "x" else ax.axhline
         line(bound, color=colour, linestyle="--", linewidth=1)
         # Alone, it would give a log axis no length, and matplotlib would warn.
         ax.update_datalim(np.outer([0.99, 1], [bound] * 2), axis == "x", axis == "y")
     key = Line2D([], [], color="0.25", linestyle="--", linewidth=1)
-    return {BOUND: key} if finite else {}
+    return {BOUND if published else LARGEST: key} if finite else {}
 
 
 def _floor(panel: Panel) -> float:

@@ -55,7 +55,19 @@ def sensitivity(
     )
 
 
+def values(results: xr.Dataset, by: charts.By = None) -> Iterator[Captioned]:
+    """The figure of the verdict, unless the results are from before its rule."""
+    if "sample_low" in results:
+        yield Captioned(
+            "values",
+            charts.values(results, by),
+            "Q against its possible range. Each bar is a run: the 1st to the 99th "
+            "percentile of Q over a sample of its replay buffer, at the end.",
+        )
+
+
 def _dqn(results: xr.Dataset) -> Iterator[Captioned]:
+    yield from values(results)
     yield Captioned(
         "scatter",
         charts.scatter(results, "discounted_return"),

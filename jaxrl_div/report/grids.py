@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from jaxrl_div.analysis import statistics
+from jaxrl_div.analysis.cells import counted
 from jaxrl_div.report import measures, panels
 from jaxrl_div.report.drawing import Keys, frame_survivors
 from jaxrl_div.report.panels import Panel
+from jaxrl_div.sweep.axes import label_text
 from jaxrl_div.sweep.results import axes as axes_of
 from jaxrl_div.sweep.results import axis_name
 
@@ -74,7 +76,7 @@ def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
         if ax.get_yscale() == "log":
             panels.plain_log_ticks(ax.yaxis)
     if not is_number:
-        panels.name_ticks(ax, [str(label) for label in labels])
+        panels.name_ticks(ax, [*map(label_text, labels.tolist())])
     elif is_log:
         ax.set_xscale("log")
     if is_number and is_sparse:
@@ -98,7 +100,7 @@ def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
     if all(np.less_equal(means.T.shape, MOST_WRITTEN)):
         _write(ax, image, means, ".0%" if series.results[z].dtype == bool else ".3g")
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
-        labels = [str(label) for label in series.results[name].values]
+        labels = [*map(label_text, series.results[name].values.tolist())]
         every = -(-len(labels) // (MAX_TICKS if name == y else MAX_TICKS // 2))
         axis.set_ticks(range(0, len(labels), every), labels[::every], parse_math=False)
     panels.slant_ticks(ax, panels.LINE - 6)  # the colour bar takes some room
@@ -146,9 +148,10 @@ def _write(ax: Axes, image: AxesImage, means: np.ndarray, form: str) -> None:
 
 
 def _over_seeds(results: xr.Dataset, name: str, *axes: str) -> np.ma.MaskedArray:
-    """With the seeds on a last axis, and missing runs masked."""
+    """With the seeds on a last axis, and the runs that do not count masked."""
     values, finished = (
-        results[each].transpose(*axes, ...).values for each in (name, "finished")
+        each.transpose(*axes, ...).values
+        for each in (results[name], counted(results, name))
     )
     masked: np.ma.MaskedArray = np.ma.array(values, float, mask=finished == 0)
     return masked.reshape(*values.shape[: len(axes)], -1)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from jaxrl_div.errors import StudyError
 from jaxrl_div.report import panels
 from jaxrl_div.report.charts import Chart
-from jaxrl_div.report.drawing import BOUND, Keys
+from jaxrl_div.report.drawing import POSSIBLE, Keys
 from jaxrl_div.report.measures import MEASURES
 from jaxrl_div.report.panels import COLOURS, MARKERS, Panel
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 VALUES, ERRORS, ACTIONS = "Q of each batch", "TD error of each batch", "greedy action"
 MOST_POINTS = 5000
 MOST_SPANS = 2000  # along a trace. Each keeps the extremes of its updates
-LINEAR_REACH = 30  # times the bound, past which Q gets a log axis
+LINEAR_REACH = 30  # times the edge of the possible range, past which Q gets a log axis
 
 
 def trace(run: "Snapshot") -> Chart:
@@ -71,11 +71,12 @@ def _trace(ax: Axes, panel: Panel, run: "Snapshot") -> Keys:
             lw=0,
         )
         [keys["mean"]] = ax.plot(middle["step"], middle["mean_q"], color=COLOURS[1])
-        if high["max_q"].max() > LINEAR_REACH * min(run.bound, 1e3):
-            ax.set_yscale("symlog", linthresh=min(run.bound, 1e3))
-        if np.isfinite(run.bound):
-            sign = 1 if high["q_max"].max() > -low["q_min"].min() else -1
-            keys[BOUND] = ax.axhline(sign * run.bound, color="0.25", ls="--", lw=1)
+        ends = [end for end in run.value_range if np.isfinite(end)]
+        edge = max(map(abs, ends), default=0) or 1e3
+        if high["max_q"].max() > LINEAR_REACH * edge:
+            ax.set_yscale("symlog", linthresh=edge)
+        for end in ends:
+            keys[POSSIBLE] = ax.axhline(end, color="0.25", ls="--", lw=1)
     label = MEASURES["td_error"].label if panel.title == ERRORS else "Q"
     panels.dress(ax, panel.title, "steps", label)
     ax.locator_params(axis="x", nbins=5, integer=True)

@@ -29,7 +29,9 @@ MEASURES = {
     "growth": Measure("growth of log max|Q|"),
     "diverged": Measure("share diverged"),
     "soft_diverged": Measure("share soft-diverged"),
-    "broadly_diverged": Measure("share broadly diverged"),
+    "still_growing": Measure("share still growing"),
+    "ever_diverged": Measure("share ever diverged"),
+    "best_return": Measure("best discounted return"),
     "too_few_copies": Measure("share with too few copies"),
     "first_crossing": Measure("step of the first crossing", log=True),
     "mean_q": Measure("mean Q"),
@@ -44,6 +46,21 @@ MEASURES = {
     "q_error": Measure("RMS error of Q", log=True),
     "regret": Measure("regret of the greedy policy"),
 }
+
+# The studies whose claims are about the published measure, and the one about copies.
+ABOUT_SOFT_DIVERGENCE = (
+    *("two-tricks", "target-period", "deadly-triad"),
+    *("sensitivity", "cures", "soft-vs-true"),
+)
+ABOUT_COPIES = "target-period"
+
+
+def shows_the_bound(results: xr.Dataset) -> bool:
+    """Whether the study is about the published bound, or has no possible range."""
+    return (
+        results.attrs.get("claims") in ABOUT_SOFT_DIVERGENCE
+        or "value_low" not in results
+    )
 
 
 def curve(results: xr.Dataset, name: str) -> Measure:

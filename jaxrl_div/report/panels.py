@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 
 from jaxrl_div.analysis.cells import split
 from jaxrl_div.errors import unknown
+from jaxrl_div.sweep.axes import label_text
 from jaxrl_div.sweep.results import axes, axis_name
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -83,7 +84,7 @@ def describe(labels: Mapping[str, Any]) -> str:
     return ", ".join(
         label
         if isinstance(label, str) and label[0] not in "[{"
-        else f"{axis_name(axis)}={label}"
+        else f"{axis_name(axis)}={label_text(label)}"
         for axis, label in labels.items()
     )
 

@@ -3,6 +3,9 @@
 Where a function takes `by`, those axes become colours; the others become panels. With
 `ax`, a sequence of Axes takes the panels, and one Axes takes every series at once.
 Each returns the Axes it drew in: one, or an array of them.
+
+The limit of max|Q| is the largest possible |Q|, or the published bound in a study whose
+claims are about that.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -22,12 +25,12 @@ if TYPE_CHECKING:
 def scatter(
     results: xr.Dataset, y: str = "discounted_return", *, by: By = None, ax: Any = None
 ) -> Axes | np.ndarray:
-    """Each run's return, or another result `y`, against its max|Q|, with the bound."""
+    """Each run's return, or another result `y`, against its max|Q|, and the limit."""
     return _plot(charts.scatter(results, y, _colours(by, ax)), ax)
 
 
 def violin(results: xr.Dataset, *, by: By = None, ax: Any = None) -> Axes | np.ndarray:
-    """The spread of max|Q| over seeds, on a log axis, with the bound."""
+    """The spread of max|Q| over seeds, on a log axis, and the limit."""
     return _plot(charts.violin(results, _colours(by, ax)), ax)
 
 

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis import inventory
+from jaxrl_div.analysis import former_rule, inventory
 from jaxrl_div.analysis.cells import by_run
 from jaxrl_div.analysis.statistics import FEWEST_SEEDS
 from jaxrl_div.analysis.summaries import summary
+from jaxrl_div.report import measures
+from jaxrl_div.sweep.axes import label_text
 from jaxrl_div.sweep.results import axes
 
 ENDS = "", "_low", "_high"
@@ -21,17 +24,34 @@ GROWS = (
 )
 MEDIANS = "Figures are medians over seeds, and brackets are 95% intervals."
 OVERFLOWED = "passed 1e100 or turned non-finite, stopped, and count as diverged"
-TOO_FEW_COPIES = (
-    "stayed under the bound with too few copies of their target network to reach it: "
-    "after k copies, exact n-step bootstrapping has reached only r(1−γⁿᵏ)/(1−γ), which "
-    "here is under 90% of the bound. That they did not diverge says little. Train for "
-    "longer, or copy more often"
+DIVERGED = (
+    "Diverged: at the end, over 1% of a sample of Q lay well outside the possible "
+    "range, which the rewards set. Still growing: not diverged, but |Q| was "
+    "rising, so the run has not shown that it is stable. Q is the sample's 1st to 99th "
+    "percentile, and best return is the greatest discounted return of an episode."
+)
+FORMER_RULE = (
+    "Diverged is by the rule of release 0.5 and earlier: the most extreme Q left "
+    "[least reward, greatest reward]/(1−γ) by over a tenth of the bound. That rule "
+    "flags sound runs for one badly fitted transition, and misses divergence where "
+    "rewards are sparse or small."
+)
+SOFT = (
+    "Soft-diverged is the published measure: max|Q| in the last episodes passed the "
+    "bound r/(1−γ)."
+)
+REACHABLE = (
+    "Reachable: after k copies of a target network, exact n-step bootstrapping has "
+    "reached r(1−γⁿᵏ)/(1−γ). A run that stayed under the bound had too few copies if "
+    "that is under 90% of it."
 )
 # The columns that are left out of a study that has no such measure.
 OPTIONAL = {
-    *("broadly", "÷ reachable", "greedy return", "error of Q", "regret"),
+    *("still growing", "Q", "possible range", "best return", "÷ reachable"),
+    *("greedy return", "error of Q", "regret", "spurious"),
     *("growth", "RMS error", "mean return", "last return"),
 }
+PUBLISHED = "soft-diverged", "max|Q| ÷ bound", "discounted return"
 
 Row = dict[str, Any]
 
@@ -54,10 +74,17 @@ class Table(NamedTuple):
 
 def summarise(results: xr.Dataset) -> Table:
     names, frame = axes(results), summary(results)
-    labels = frame.index.to_frame().astype(str).to_numpy().tolist() if names else [[]]
+    labels = [
+        [*map(label_text, cell)]
+        for cell in product(*(results[n].values.tolist() for n in names))
+    ]
     columns, notes = KINDS[results.attrs["kind"]]
     records = frame.to_dict("records")
-    cells = {heading: list(map(entry, records)) for heading, entry in columns.items()}
+    cells = {
+        heading: list(map(entry, records))
+        for heading, entry in columns.items()
+        if heading not in _hidden(results)
+    }
     cells = {
         heading: entries
         for heading, entries in cells.items()
@@ -69,9 +96,13 @@ def summarise(results: xr.Dataset) -> Table:
 
 
 def number(value: float, digits: int = 1) -> str:
+    """With `digits` decimals, or as many more as two significant digits take."""
     if math.isnan(value):
         return "n/a"
-    return f"{value:.{digits}f}" if abs(value) < 1e5 else f"{value:.2g}"
+    if value and not 1e-4 <= abs(value) < 1e5:
+        return f"{value:.2g}"
+    needed = 1 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{value:.{max(digits, needed)}f}"
 
 
 def figure(value: float) -> str:
@@ -81,15 +112,44 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def _rate(name: str, row: Row) -> Entry:
-    if name not in row or not row["runs"]:
+def _hidden(results: xr.Dataset) -> set[str]:
+    """The columns of the published measure, unless the study's claims use them."""
+    hidden = {"best return"} if measures.shows_the_bound(results) else set(PUBLISHED)
+    if results.attrs["claims"] != measures.ABOUT_COPIES:
+        hidden.add("÷ reachable")
+    return hidden
+
+
+def _rate(name: str, among: str, row: Row) -> Entry:
+    runs = row.get(among, row["runs"])
+    if name not in row or not runs:
         return ABSENT
     low, high = row[f"{name}_rate_low"], row[f"{name}_rate_high"]
-    return Entry(f"{row[name]}/{row['runs']}", f"[{100 * low:.0f}–{high:.0%}]")
+    return Entry(f"{row[name]}/{runs}", f"[{100 * low:.0f}–{high:.0%}]")
 
 
 def _count(name: str, row: Row) -> Entry:
-    return Entry(f"{row[name]}/{row['runs']}", "")
+    runs = row.get("judged", row["runs"])
+    return Entry(f"{row[name]}/{runs}", "") if name in row and runs else ABSENT
+
+
+def _if_any(name: str, row: Row) -> Entry:
+    return _count(name, row) if row[name] else ABSENT
+
+
+def _span(name: str, row: Row) -> Entry:
+    """The medians of the two ends of a range."""
+    ends = [row.get(f"{name}_{end}", math.nan) for end in ("low", "high")]
+    return ABSENT if np.isnan(ends).any() else Entry(" to ".join(map(_brief, ends)), "")
+
+
+def _best_return(row: Row) -> Entry:
+    return Entry(_brief(row.get("best_return", math.nan)), "")
+
+
+def _brief(value: float) -> str:
+    """To three significant digits. Adding 0 turns −0 into 0."""
+    return figure(float(f"{value:.3g}") + 0)
 
 
 def _return(name: str, row: Row) -> Entry:
@@ -121,40 +181,46 @@ def _reach(row: Row) -> Entry:
 
 
 def _dqn_notes(results: xr.Dataset) -> list[str]:
-    notes = [
-        "Soft-diverged: max|Q| in the last episodes passed the bound r/(1−γ). "
-        "Diverged: Q left its possible range, at either end, by over a tenth of the "
-        "bound.",
-        "Ratios and returns are medians over seeds. Brackets are 95% intervals: "
-        "Wilson's for rates, and the bootstrap's for returns.",
-    ]
-    if "broadly_diverged" in results:
-        notes[0] += " Broadly: so did a high or low percentile of Q at the end."
-    if "too_few_copies" in results and results["too_few_copies"].any():
-        notes += _counted(by_run(results, "too_few_copies"), TOO_FEW_COPIES)
-    cases = (
-        (
-            by_run(results, "diverged") & ~by_run(results, "soft_diverged"),
-            "diverged inside the bound: Q took values that the rewards rule out, such "
-            "as negative ones where no reward is negative",
-        ),
+    is_former = former_rule.applies(results.data_vars)
+    notes = [FORMER_RULE if is_former else DIVERGED]
+    if measures.shows_the_bound(results):
+        notes.append(SOFT)
+    if "÷ reachable" not in _hidden(results):
+        notes.append(REACHABLE)
+    notes.append(MEDIANS)
+
+    idle = by_run(results, "updates") == 0
+    cases = [
         (
             by_run(results, "nonfinite"),
             "turned non-finite, stopped, and count as diverged",
         ),
         (
-            np.isinf(by_run(results, "bound")),
-            "had γ = 1, where there is no bound: only non-finite values diverge",
-        ),
-        (
-            np.isnan(by_run(results, "max_q")),
-            "made no update in the episodes they are judged on, and have no max|Q|",
-        ),
-        (
             by_run(results, "episodes") == 0,
-            "finished no episode, and are judged on the one under way",
+            "finished no episode, so their returns are those of the one under way",
         ),
-    )
+    ]
+    if is_former:
+        cases += [
+            (
+                np.isinf(by_run(results, "bound")),
+                "had γ = 1, where that rule finds only non-finite values",
+            ),
+            (
+                np.isnan(by_run(results, "max_q")),
+                "made no update in the episodes they are judged on, and have no max|Q|",
+            ),
+        ]
+    else:
+        cases += [
+            (idle, "made no update, and are left out of the rates"),
+            (
+                ~by_run(results, "judged") & ~idle,
+                "cannot be judged, and are left out of the rates: their Q is past "
+                "what a whole episode can pay, but at γ = 1 the rewards give it no "
+                'limit. Set value_range, or time_limit = "terminal"',
+            ),
+        ]
     return notes + _special(results, *cases)
 
 
@@ -165,7 +231,14 @@ def _planning_notes(results: xr.Dataset) -> list[str]:
         "Value error is Σ|V − V*|. Greedy steps are summed over all starts, 1,000 at "
         f"most each. {MEDIANS}",
     ]
-    return notes + _special(results, (by_run(results, "nonfinite"), OVERFLOWED))
+    spurious = (
+        by_run(results, "status") == "spurious",
+        "stopped moving away from V*. At γ = 1 this problem has a cycle that gains "
+        "nothing, which can hold whatever value the first weights gave it",
+    )
+    return notes + _special(
+        results, spurious, (by_run(results, "nonfinite"), OVERFLOWED)
+    )
 
 
 def _linear_notes(results: xr.Dataset) -> list[str]:
@@ -174,11 +247,16 @@ def _linear_notes(results: xr.Dataset) -> list[str]:
         "each step or episode of its budget.",
         MEDIANS,
     ]
+    if "value_low" not in results:
+        notes[0] += (
+            " These are the verdicts of release 0.5 and earlier, which takes any "
+            "reward r to explain values up to r/(1−γ), even a sparse one."
+        )
     return notes + _special(results, (by_run(results, "nonfinite"), OVERFLOWED))
 
 
 def _special(results: xr.Dataset, *cases: tuple[np.ndarray, str]) -> list[str]:
-    few = f"Under {FEWEST_SEEDS} seeds, a bootstrap interval is too narrow."
+    few = f"Under {FEWEST_SEEDS} seeds, the interval of a median is too narrow."
     notes = [note for case in cases for note in _counted(*case)]
     seeds = results["finished"].sum("seed").values
     return [few] * bool((seeds[seeds > 0] < FEWEST_SEEDS).any()) + notes
@@ -192,9 +270,12 @@ Columns = Mapping[str, Callable[[Row], Entry]]
 KINDS: dict[str, tuple[Columns, Callable[[xr.Dataset], list[str]]]] = {
     "dqn": (
         {
-            "soft-diverged": partial(_rate, "soft_diverged"),
-            "diverged": partial(_rate, "diverged"),
-            "broadly": partial(_rate, "broadly_diverged"),
+            "diverged": partial(_rate, "diverged", "judged"),
+            "still growing": partial(_count, "still_growing"),
+            "Q": partial(_span, "sample"),
+            "possible range": partial(_span, "value"),
+            "best return": _best_return,
+            "soft-diverged": partial(_rate, "soft_diverged", "updated"),
             "max|Q| ÷ bound": _ratio,
             "÷ reachable": _reach,
             "discounted return": partial(_return, "discounted_return"),
@@ -208,6 +289,7 @@ KINDS: dict[str, tuple[Columns, Callable[[xr.Dataset], list[str]]]] = {
     "planning": (
         {
             **{s: partial(_count, s) for s in ("converged", "diverged", "unsettled")},
+            "spurious": partial(_if_any, "spurious"),
             "sweeps": partial(_median, "sweeps"),
             "value error": partial(_median, "value_error"),
             "greedy steps": partial(_median, "greedy_steps"),
@@ -216,7 +298,7 @@ KINDS: dict[str, tuple[Columns, Callable[[xr.Dataset], list[str]]]] = {
     ),
     "linear": (
         {
-            "diverged": partial(_rate, "diverged"),
+            "diverged": partial(_rate, "diverged", "runs"),
             "growth": partial(_median, "growth"),
             "RMS error": partial(_median, "rms_error"),
             "mean return": partial(_return, "mean_return"),

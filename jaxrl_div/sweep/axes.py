@@ -1,11 +1,15 @@
 """One axis of a study's grid: its labels, and the settings that each stands for."""
 
 import json
+import math
 from typing import Any, NamedTuple
 
 from jaxrl_div.errors import StudyError
 
 Label = bool | int | float | str
+# `Dataset.sel` takes these for its own options, and would select nothing, in silence.
+XARRAY_KEYWORDS = "method", "tolerance", "drop", "indexers"
+DIGITS = 6  # that are shown of a label such as 10^(1/3)
 
 
 class Axis(NamedTuple):
@@ -60,6 +64,29 @@ def label_of(value: Any) -> Label:
     if isinstance(value, list | dict):
         return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
     return value
+
+
+def label_text(label: Any) -> str:
+    """Return a label as it is shown. A number loses the noise of its last digits."""
+    if not isinstance(label, float):
+        return str(label)
+    short = float(f"{label:.10g}")
+    is_round = math.isclose(short, label, rel_tol=1e-14)
+    return repr(short if is_round else float(f"{label:.{DIGITS}g}"))
+
+
+def find_label(wanted: Any, labels: list[Any]) -> int | None:
+    """Return the place of a label, or of the only number that is shown as it is."""
+    if wanted in labels:
+        return labels.index(wanted)
+    alike = [
+        place
+        for place, label in enumerate(labels)
+        if isinstance(label, float)
+        and isinstance(wanted, int | float)
+        and label_text(label) == label_text(float(wanted))
+    ]
+    return alike[0] if len(alike) == 1 else None
 
 
 def first_repeat(items: list[Any]) -> Any:

@@ -1,6 +1,7 @@
 """What `--seeds`, `--only` and `--set` do to a study, from text or from Python."""
 
 import ast
+import json
 import re
 import tomllib
 from collections import defaultdict
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.sweep.axes import label_of
+from jaxrl_div.sweep.axes import find_label, label_of, label_text
 from jaxrl_div.sweep.study import Study
 
 Pairs = Iterable[tuple[str, Any]]
@@ -57,9 +58,10 @@ def _keep_labels(study: Study, only: Pairs) -> dict[str, Any]:
         several = given and isinstance(given, list) and label_of(given) not in labels
         for each in given if several else [given]:
             is_written = isinstance(each, str) and each not in labels
-            if (label := label_of(_value(each) if is_written else each)) not in labels:
-                raise unknown(f"{name} label", each, labels)
-            kept[name].add(labels.index(label))
+            label = label_of(_value(each) if is_written else each)
+            if (place := find_label(label, labels)) is None:
+                raise unknown(f"{name} label", each, map(label_text, labels))
+            kept[name].add(place)
 
     return {**study.grid, **{name: study.entries(name, kept[name]) for name in kept}}
 
@@ -80,11 +82,26 @@ def _fix(
         values = [fixed({axis: entry})[name] for entry in entries]
         return name, list({repr(label_of(v)): v for v in values}.values())
 
-    def relabel(label: str) -> str:
-        stale = axis in rivals and label != str(value)
-        return f"{label} ({name}={label_of(value)})" if stale else label
+    # The axis is about this setting if any label sets it. A label that does not set it
+    # then stands for the study's own value.
+    touched = [
+        bundle[key] for bundle in entries.values() for key in rivals & set(bundle)
+    ]
+    if isinstance(value, dict):  # tables merge, so only their own keys are overridden
+        touched = [
+            x for x in touched if isinstance(x, dict) and x.keys() & value.keys()
+        ]
+    field = kind.model_fields.get(name)
+    usual = {name: field and field.default} | dict(study.settings)
 
-    return axis, {relabel(label): fixed(bundle) for label, bundle in entries.items()}
+    def relabel(label: str, bundle: dict[str, Any]) -> str:
+        before = kind.overlay(usual, bundle)
+        if not touched or kind.overlay(before, {name: value}) == before:
+            return label
+        shown = json.dumps(value) if isinstance(value, bool) else label_of(value)
+        return f"{label} ({name}={shown})"
+
+    return axis, {relabel(*entry): fixed(entry[1]) for entry in entries.items()}
 
 
 def _split(text: str, form: str) -> tuple[str, str]:

@@ -8,10 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from jaxrl_div.sweep import files
+from jaxrl_div.sweep.axes import XARRAY_KEYWORDS
 from jaxrl_div.sweep.columns import Layout, Like
 from jaxrl_div.sweep.study import Study
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def assemble(
@@ -20,7 +21,7 @@ def assemble(
     """Label columns of shape [runs, ...] with the study's axes and seeds."""
     coords: dict[str, Any] = {}
     dims = study.settings_type.result_dims
-    reserved = {*columns, "seed", "time"}.union(*dims.values())
+    reserved = {*columns, "seed", "time", *XARRAY_KEYWORDS}.union(*dims.values())
     for axis in study.axes:
         name = axis.name
         while name in reserved or (name != axis.name and name in study.grid):

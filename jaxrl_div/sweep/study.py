@@ -12,7 +12,13 @@ from jaxrl_div.errors import StudyError, unknown
 from jaxrl_div.learners.kinds import KINDS
 from jaxrl_div.learners.settings import Settings, check_seed, plain
 from jaxrl_div.sweep import inputs
-from jaxrl_div.sweep.axes import Axis, check_labels, first_repeat, parse_axis
+from jaxrl_div.sweep.axes import (
+    XARRAY_KEYWORDS,
+    Axis,
+    check_labels,
+    first_repeat,
+    parse_axis,
+)
 from jaxrl_div.sweep.inputs import Contents
 
 MAX_RUNS = 1_000_000
@@ -72,6 +78,13 @@ class Study:
         _ = self.cells
         for axis in self.axes:
             check_labels(axis)
+            # A setting of such a name can be swept, and its dimension gets a suffix.
+            is_setting = axis.name in self.settings_type.model_fields
+            if axis.name in XARRAY_KEYWORDS and not is_setting:
+                raise StudyError(
+                    f"an axis cannot be named {axis.name!r}: xarray has an option of "
+                    f"that name, so results.sel({axis.name}=...) would select nothing."
+                )
 
     @property
     def settings_type(self) -> type[Settings]:

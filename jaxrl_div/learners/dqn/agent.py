@@ -8,14 +8,27 @@ from jax import Array, lax
 
 from jaxrl_div import operators
 from jaxrl_div.learners import experience
-from jaxrl_div.learners.dqn import learning, multistep, priorities, replay
+from jaxrl_div.learners.dqn import (
+    checks,
+    learning,
+    multistep,
+    networks,
+    priorities,
+    replay,
+)
 from jaxrl_div.learners.dqn.learning import Model
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
-from jaxrl_div.learners.experience import Returns
+from jaxrl_div.learners.experience import Guard, Returns
 from jaxrl_div.learners.protocol import HASH, Status
 from jaxrl_div.learners.records import Diagnostics
+from jaxrl_div.operators.exploration import fair_epsilon_greedy
 from jaxrl_div.operators.spelling import below, extremes_and_means, settled, uniform
+from jaxrl_div.problems import faults
 from jaxrl_div.problems.environment import Position
+
+# An untrained network gives so low a value only to mask an action. Exploration would
+# take it all the same, and the allowed range would grow too wide to show divergence.
+LIKE_A_MASK = -1e6
 
 
 class State(NamedTuple):
@@ -29,6 +42,8 @@ class State(NamedTuple):
     episodes: Array  # [], finished ones
     nonfinite: Array  # []
     key: Array  # [2], the words of a key that each step number is folded into
+    checks: checks.Checks
+    guard: Guard | None
 
 
 class Drawn(NamedTuple):
@@ -36,6 +51,7 @@ class Drawn(NamedTuple):
     update: Array  # [], the number of this step's, or −1 if it makes none
     coin: Array  # []
     random_action: Array  # []
+    action_bits: Array  # [], the random word that it was made from
     dynamics_key: Array
     restart: Position
     slots: Array  # [B]; with priorities, random bits [levels, B] to choose them by
@@ -44,8 +60,10 @@ class Drawn(NamedTuple):
 def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
     weights, start, key = jax.random.split(jax.random.key(seed, impl=HASH), 3)
     env, room, on = structure.env, structure.room, structure.on
+    model = learning.first_model(structure, hypers, weights)
+    is_guarded = env.is_checked or isinstance(structure.network, networks.Own)
     return State(
-        model=learning.first_model(structure, hypers, weights),
+        model=model,
         memory=replay.empty(room.slots, env.words),
         pending=multistep.empty(room.pending, env.words) if on.multistep else None,
         priorities=priorities.empty(room.slots, structure.batch_size)
@@ -57,6 +75,8 @@ def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
         episodes=jnp.int32(0),
         nonfinite=jnp.array(False),
         key=jax.random.key_data(key),
+        checks=checks.init(model.params),
+        guard=Guard.none() if is_guarded else None,
     )
 
 
@@ -84,6 +104,7 @@ def draw(structure: Structure, hypers: Hypers, state: State, t: Array) -> Drawn:
         update=jnp.where(due, lax.div(since, hypers.update_every), -1),
         coin=uniform(coin),
         random_action=below(structure.env.num_actions, action),
+        action_bits=action,
         dynamics_key=keys[0],
         restart=structure.env.reset(hypers.env_params, keys[1]),
         slots=slots,
@@ -99,13 +120,8 @@ def step(
     memory run on unread, which under `vmap` spares a copy of the memory on every step.
     """
     active, env = ~status(structure, hypers, state).done, structure.env
-    action = operators.epsilon_greedy(
-        structure.network.values(state.model.params, state.position.obs[None])[0],
-        experience.epsilon(hypers, state),
-        coin=drawn.coin,
-        random_action=drawn.random_action,
-    )
-    position, paid, terminated, truncated = settled(
+    action = _act(structure, hypers, state, drawn)
+    position, paid, terminated, truncated, fault, restart = settled(
         env.step(hypers.env_params, drawn.dynamics_key, state.position, action)
     )
 
@@ -125,10 +141,21 @@ def step(
     returns = state.returns.after(paid, hypers.gamma)
     diagnostics = Diagnostics(
         active, drawn.t, state.episodes, over, *returns[:2], reward, *statistics
-    )
+    )._replace(terminal=experience.is_terminal(hypers, terminated, truncated))
     position, returns = experience.restarted(
-        over, (drawn.restart, Returns.none(jnp.float32)), (position, returns)
+        over, (restart or drawn.restart, Returns.none(jnp.float32)), (position, returns)
     )
+    guard = state.guard
+    if guard is not None and fault is not None:
+        guard = guard.after(
+            hypers,
+            fault,
+            step=drawn.t + 1,
+            active=active,
+            over=over,
+            limit=env.max_episode_steps,
+            must_end=hypers.in_episodes,
+        )
     return learned._replace(
         pending=pending,
         position=position,
@@ -136,7 +163,22 @@ def step(
         steps=state.steps + active,
         episodes=state.episodes + (active & over),
         nonfinite=state.nonfinite | ~jnp.isfinite(diagnostics.td_error),
+        guard=guard,
     ), diagnostics
+
+
+def monitor(
+    structure: Structure, hypers: Hypers, state: State, block: Diagnostics
+) -> State:
+    """Test the run for divergence, if that is due after this block of steps."""
+    spent, done = experience.spent(hypers, state), status(structure, hypers, state).done
+    checked = checks.after(structure, hypers, state, block, spent=spent, done=done)
+    guard = state.guard
+    if guard is not None and isinstance(structure.network, networks.Own):
+        lowest = checked.latest.initial.low
+        masked = faults.where(lowest < LIKE_A_MASK, faults.Kind.FINITE_MASK, lowest)
+        guard = guard.noting(masked, state.steps, active=jnp.array(True))
+    return state._replace(checks=checked, guard=guard)
 
 
 def status(structure: Structure, hypers: Hypers, state: State) -> Status:
@@ -154,10 +196,21 @@ def leaf_of(hypers: Hypers, t: Array) -> Array:
     return lax.rem(jnp.maximum(t + 1 - hypers.n_step, 0), hypers.capacity)
 
 
+def _act(structure: Structure, hypers: Hypers, state: State, drawn: Drawn) -> Array:
+    """Choose an ε-greedy action. Only a user's network has ties, or masks an action."""
+    q = structure.network.values(state.model.params, state.position.obs[None])[0]
+    epsilon = experience.epsilon(hypers, state)
+    if isinstance(structure.network, networks.Own):
+        return fair_epsilon_greedy(q, epsilon, coin=drawn.coin, bits=drawn.action_bits)
+    return operators.epsilon_greedy(
+        q, epsilon, coin=drawn.coin, random_action=drawn.random_action
+    )
+
+
 def _learn(
     structure: Structure, hypers: Hypers, state: State, drawn: Drawn, active: Array
 ) -> tuple[State, tuple[Array, ...]]:
-    """Also returns the last four fields of `Diagnostics`."""
+    """Also returns `q_min`, `q_max`, `mean_q` and `td_error`."""
     size, tree = structure.room.slots, state.priorities
     newest = leaf_of(hypers, drawn.t)
     if tree is not None:

@@ -8,19 +8,19 @@ import jax
 import numpy as np
 
 from jaxrl_div.errors import StudyError
-from jaxrl_div.learners import finite, records
-from jaxrl_div.learners.dqn import networks, truth, vetting
+from jaxrl_div.learners import finite, records, value_range
+from jaxrl_div.learners.dqn import checks, networks, truth, vetting
 from jaxrl_div.learners.dqn.learning import LOSSES
 from jaxrl_div.learners.dqn.plugged import Plugged, plug, reals
 from jaxrl_div.learners.dqn.settings import DQNSettings
 from jaxrl_div.learners.dqn.structure import Hypers, Probes, Room, Structure, Switches
-from jaxrl_div.learners.protocol import stacked
+from jaxrl_div.learners.protocol import MONITOR_STEPS, stacked
 from jaxrl_div.problems import environment
 from jaxrl_div.problems.environment import Environment
 from jaxrl_div.problems.featured import Featured
 from jaxrl_div.problems.plugin import Code, Plugin
 
-LONGEST_BLOCK = 4096
+LONGEST_BLOCK = records.CARRY_STEPS
 NEVER = np.iinfo(np.int32).max
 
 
@@ -117,11 +117,12 @@ def _probes(settings: DQNSettings) -> Probes | None:
 def _room(settings: DQNSettings, structure: Structure, as_if_replay: bool) -> Room:
     most_steps = settings.most_steps(structure.env.max_episode_steps)
     capacity = settings.capacity if settings.replay or as_if_replay else 0
-    slots = max(settings.batch_size, min(capacity, most_steps))
+    # Checks and probes read the buffer soon after a run's end, while it writes on.
+    reach, spare = checks.SAMPLE, MONITOR_STEPS
     if structure.probes:
-        # They read the memory at the end of a block, and a finished run writes on.
-        reach = slots if settings.replay else structure.probes.interval
-        slots = max(slots, min(reach, most_steps)) + LONGEST_BLOCK
+        reach = max(reach, 0 if settings.replay else structure.probes.interval)
+        spare = LONGEST_BLOCK
+    slots = max(settings.batch_size, min(max(capacity, reach), most_steps)) + spare
     return Room(
         slots=slots,
         points=records.points_needed(settings.budget, settings.curve_points),
@@ -131,7 +132,11 @@ def _room(settings: DQNSettings, structure: Structure, as_if_replay: bool) -> Ro
 
 
 def _hypers(settings: DQNSettings, structure: Structure) -> Hypers:
-    values: dict[str, Any] = settings.traced() | {
+    env = structure.env
+    values: dict[str, Any] = settings.traced(observes_clock=env.observes_clock) | {
+        "known": value_range.known(
+            settings, env.max_episode_steps, clipped=settings.clip_rewards
+        ),
         "env_params": _environment(settings)[1],
         "optimizer_params": reals(settings.optimizer_params),
         "loss_params": reals(settings.loss_params) if structure.loss else {},

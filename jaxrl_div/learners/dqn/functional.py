@@ -18,7 +18,7 @@ from jaxrl_div.learners.dqn.networks import Params
 from jaxrl_div.learners.dqn.settings import LISTS, DQNSettings
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
 from jaxrl_div.learners.settings import check_seed, plain
-from jaxrl_div.problems import features, plugin
+from jaxrl_div.problems import faults, features, plugin
 
 
 def configure(**settings: Any) -> tuple[Structure, Hypers]:
@@ -71,6 +71,10 @@ def train(
     Returns:
         The measurements that docs/results.md lists, and the final `params`, each with
         a leading axis of N. `jd.verdicts` judges them.
+
+    Raises:
+        StudyError: For a fault of your own environment, such as a reward of NaN. Under
+            `jax.jit` nothing can be raised, so `jd.verdicts` raises it.
     """
     seeds = jnp.atleast_1d(_as_seeds(seeds))
     counts = _counts(hypers) | {seeds.size}
@@ -81,7 +85,10 @@ def train(
         )
     side_by_side = schedules.side_by_side(schedule, jax.default_backend())
     with loop.numerics(DQN):
-        return _train(structure, hypers, seeds, max(counts), side_by_side)
+        measured = _train(structure, hypers, seeds, max(counts), side_by_side)
+    if "fault" in measured and not isinstance(measured["steps"], jax.core.Tracer):
+        faults.raise_any(measured["fault"], measured["seed"])
+    return measured
 
 
 def init(structure: Structure, hypers: Hypers, seed: Any) -> State:
@@ -123,6 +130,8 @@ def _train(
     state, outcome = loop.train(
         DQN, structure, hypers, seeds, side_by_side=side_by_side
     )
+    if state.guard is not None:
+        outcome |= {"fault": state.guard.fault, "seed": seeds}
     return outcome | {"params": state.model.params}
 
 

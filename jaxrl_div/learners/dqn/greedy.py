@@ -31,7 +31,8 @@ def evaluate(
     """The mean return, and by how much max Q(s₀, ·) passes the discounted return.
 
     Q that bootstraps through a time limit predicts the rewards beyond it. So with
-    `tail`, episodes go on until the discount is negligible.
+    `tail`, episodes go on until the discount is negligible. An environment that resets
+    itself cannot go on, and the second number is then NaN.
     """
     assert structure.probes
     env, count = structure.env, structure.probes.episodes
@@ -43,9 +44,12 @@ def evaluate(
     def step(looped: tuple[Array, Rollout]) -> tuple[Array, Rollout]:
         t, (position, total, counting, discounted, weight) = looped
         q = structure.network.values(params, position.obs)
-        position, paid, ended, truncated = jax.vmap(env.step, (None, 0, 0, 0))(
-            hypers.env_params, keys(t), position, lax.argmax(q, 1, jnp.int32)
-        )
+        position, paid, ended, truncated, _, restart = jax.vmap(
+            env.step, (None, 0, 0, 0)
+        )(hypers.env_params, keys(t), position, lax.argmax(q, 1, jnp.int32))
+        if restart is not None and tail:  # it has reset itself, and cannot play on
+            lost = truncated & ~ended & ~cut_short & (weight > NEGLIGIBLE)
+            discounted, ended = jnp.where(lost, jnp.nan, discounted), ended | truncated
         whole = ended | (truncated & cut_short) | (weight < NEGLIGIBLE)
         return t + 1, Rollout(
             position,
@@ -64,4 +68,5 @@ def evaluate(
     first = Rollout(start, zeros, ones > 0, zeros, ones)
     _, last = lax.while_loop(going, step, (jnp.int32(1), first))
     promised = structure.network.values(params, start.obs).max(1)
+    promised = jnp.where(jnp.isnan(promised), jnp.inf, promised)
     return last.total.mean(), (promised - last.discounted).mean()

@@ -1,13 +1,18 @@
 """DQN as the sweep engine sees it."""
 
-import math
-
-from jaxrl_div.learners.dqn import agent, config, probes, records
+from jaxrl_div.learners.dqn import agent, checks, config, probes, records
 from jaxrl_div.learners.dqn.structure import Structure
-from jaxrl_div.learners.protocol import Learner, Tuning
+from jaxrl_div.learners.protocol import MONITOR_STEPS, Learner, Tuning
 from jaxrl_div.problems import environment
 
-ACCELERATOR_BLOCK = 256
+# The lengths of block that end wherever a check can be due, or a record's sums move.
+BLOCKS = [
+    length
+    for length in range(1, config.LONGEST_BLOCK + 1)
+    if config.LONGEST_BLOCK % length == 0
+    and (MONITOR_STEPS % length == 0 or length % MONITOR_STEPS == 0)
+]
+SHORTEST_BLOCK = 10
 
 
 def tuning(structure: Structure) -> Tuning:
@@ -15,18 +20,16 @@ def tuning(structure: Structure) -> Tuning:
     network, batch = structure.network, structure.batch_size
     drawn = batch + structure.env.obs_size
     fitting = min(2**28 // (batch * network.work), 2**20 // drawn)
-    block = min(max(fitting, 8), config.LONGEST_BLOCK)
-    blocks, at_once = [block, min(block, ACCELERATOR_BLOCK)], batch
+    lengths, at_once = BLOCKS, max(batch, checks.AT_ONCE)
     if structure.probes:
         # They measure between blocks, so one must end at each multiple of the interval.
-        interval, at_once = structure.probes.interval, max(batch, probes.SAMPLE)
-        blocks = [
-            max(math.gcd(interval, n + 1) for n in range(most)) for most in blocks
-        ]
+        lengths = [n for n in BLOCKS if structure.probes.interval % n == 0]
+        at_once = max(batch, probes.SAMPLE)
+    cpu_block = max(n for n in lengths if n <= max(fitting, SHORTEST_BLOCK))
     return Tuning(
         cpu_width=1,
-        cpu_block=blocks[0],
-        accelerator_block=blocks[1],
+        cpu_block=cpu_block,
+        accelerator_block=min(cpu_block, MONITOR_STEPS),
         fuse_loop=not network.needs_library,
         scratch_bytes=3 * 4 * at_once * network.activations,
     )
@@ -48,5 +51,6 @@ DQN = Learner(
     record=records.record,
     outcome=records.outcome,
     probe=records.probe,
+    monitor=agent.monitor,
     fingerprints=fingerprints,
 )

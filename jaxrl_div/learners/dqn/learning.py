@@ -10,7 +10,8 @@ import optax
 from jax import Array, lax
 
 from jaxrl_div import operators
-from jaxrl_div.learners.dqn.networks import Params
+from jaxrl_div.learners.dqn import annealing
+from jaxrl_div.learners.dqn.networks import Own, Params
 from jaxrl_div.learners.dqn.replay import Experience
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
 from jaxrl_div.operators.spelling import once
@@ -26,6 +27,9 @@ class Model(NamedTuple):
     params: Params
     target_params: Params
     opt_state: Any
+    peak_step: Array | None = (
+        None  # if weight decay follows a schedule; see `annealing`
+    )
 
 
 class Fit(NamedTuple):
@@ -37,7 +41,9 @@ class Fit(NamedTuple):
 
 def first_model(structure: Structure, hypers: Hypers, key: Array) -> Model:
     params = structure.network.init(key)
-    return Model(params, params, optimizer(structure, hypers).init(params))
+    transformation = optimizer(structure, hypers)
+    peak = annealing.peak(transformation, params) if structure.on.weight_decay else None
+    return Model(params, params, transformation.init(params), peak)
 
 
 def optimizer(structure: Structure, hypers: Hypers) -> optax.GradientTransformation:
@@ -76,6 +82,11 @@ def descend(
     )
     if on.weight_decay:  # decoupled from the gradient, as in AdamW
         decay = hypers.learning_rate * hypers.weight_decay
+        if (peak := model.peak_step) is not None:
+            now = annealing.step_size(
+                optimizer(structure, hypers), model.params, update
+            )
+            decay *= jnp.where(peak > 0, now / peak, 1)
         change = jax.tree.map(lambda c, p: c - decay * p, change, model.params)
     params = fresh = optax.apply_updates(model.params, change)
 
@@ -84,18 +95,24 @@ def descend(
     # Having no target network is the same as copying it after every update.
     copy = ~hypers.target_network | (lax.rem(update, hypers.target_period) == 0)
     target_params = jax.tree.map(partial(jnp.where, copy), fresh, model.target_params)
-    return Model(params, target_params, opt_state)
+    return Model(params, target_params, opt_state, model.peak_step)
 
 
 def _targets(
     structure: Structure, hypers: Hypers, model: Model, batch: Experience
 ) -> Array:
-    frozen = structure.network.values(model.target_params, batch.next_obs)
+    def next_values(params: Params) -> Array:
+        q = structure.network.values(params, batch.next_obs)
+        if isinstance(structure.network, Own):  # it may mask every action at an ending
+            return jnp.where(batch.discount[:, None] == 0, 0, q)
+        return q
+
+    frozen = next_values(model.target_params)
     if not (structure.bootstrap or structure.on.double):
         return jax.vmap(operators.q_learning_target)(
             batch.reward, batch.discount, frozen
         )
-    online = structure.network.values(model.params, batch.next_obs)
+    online = next_values(model.params)
     if structure.bootstrap:
         rule = partial(structure.bootstrap, hypers.bootstrap_params)
         return batch.reward + batch.discount * jax.vmap(rule)(online, frozen)

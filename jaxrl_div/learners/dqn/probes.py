@@ -13,11 +13,11 @@ from jax import Array
 
 from jaxrl_div.learners.dqn import greedy, learning, replay, truth
 from jaxrl_div.learners.dqn.agent import State
+from jaxrl_div.learners.dqn.checks import SAMPLE
 from jaxrl_div.learners.dqn.settings import DIAGNOSTICS
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
 from jaxrl_div.learners.protocol import HASH
 
-SAMPLE = 1024  # transitions
 BATCHES = 8  # over which the gradient's norm is averaged
 DORMANT = 0.025  # of its layer's mean activity
 RANK_SHARE = 0.99  # of the sum of the singular values
@@ -25,7 +25,7 @@ STREAM = 2**32 - 1  # no step has this number
 
 # The results that are infinite, and not unknown, for a run whose weights have broken.
 SIZES = (
-    *("q_percentile", "q_high", "grad_norm", "weight_norm", "overestimation"),
+    *("q_percentile", "q_high", "grad_norm", "weight_norm"),
     *("q_error", "value_error", "rms_error"),
 )
 
@@ -68,10 +68,12 @@ def measure(structure: Structure, hypers: Hypers, state: State) -> dict[str, Arr
         found |= {name: value for name, value in named if name in names}
     if "true_error" in names:
         found |= truth.errors(structure, hypers, params)
-    return {
-        name: jnp.where(jnp.isnan(value), jnp.inf, value) if name in SIZES else value
+    sizes = {
+        name: jnp.where(jnp.isnan(value), jnp.inf, value)
         for name, value in found.items()
+        if name in SIZES
     }
+    return found | sizes
 
 
 def percentiles(q: Array, percentile: Array) -> dict[str, Array]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrl_div.learners import records
-from jaxrl_div.learners.dqn import probes, truth
+from jaxrl_div.learners.dqn import checks, probes, truth
 from jaxrl_div.learners.dqn.agent import State, status
 from jaxrl_div.learners.dqn.config import NEVER
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
@@ -88,6 +88,7 @@ def outcome(
         "in_episodes": hypers.in_episodes,
         "steps_in_bound": jnp.minimum(record.crossing, state.steps - nonfinite),
         **records.results(record.steps, hypers.window, nonfinite, MEANS),
+        **checks.results(state.checks, nonfinite, state.steps),
     }
     for name, curve in record.probed.items():
         results |= {name: curve[_last_point(record)], f"curve_{name}": curve}

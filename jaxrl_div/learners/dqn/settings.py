@@ -38,7 +38,8 @@ DIAGNOSTICS = {  # each with the curves that it measures
     "greedy_return": ("greedy_return",),
     "true_error": ("q_error", "value_error", "rms_error"),
 }
-LISTS = "hidden", "channels", "diagnostics"  # the settings whose one value is a list
+# The settings whose one value is a list.
+LISTS = "hidden", "channels", "diagnostics", "value_range"
 
 
 def _listed(names: Any) -> Any:
@@ -96,7 +97,7 @@ class DQNSettings(EpisodicSettings):
     """The optimiser's step size."""
     weight_decay: StepSize = 0.0
     """Each update also takes `learning_rate` × this share off every parameter, as
-    AdamW does.
+    AdamW does. It follows a [plug-in optimiser's schedule](plugins.md#schedules).
     """
     max_grad_norm: StepSize = 0.0
     """A longer gradient is scaled to this length, before the optimiser sees it. 0 is

@@ -7,6 +7,7 @@ from jax import Array
 
 from jaxrl_div.learners.dqn.networks import Network
 from jaxrl_div.learners.dqn.plugged import Plugged
+from jaxrl_div.learners.value_range import Known
 from jaxrl_div.problems.environment import Environment
 from jaxrl_div.problems.featured import Featured
 
@@ -92,4 +93,5 @@ class Hypers(NamedTuple):
     window: Array
     curve_points: Array
     percentile: Array
+    known: Known  # about the range of its values
     q_star: Array | None  # [S, A], if the true error is measured

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxrl_div.learners import finite
 from jaxrl_div.learners.dqn.networks import Params
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
+from jaxrl_div.problems import solving
 from jaxrl_div.problems.featured import Featured
 from jaxrl_div.problems.mdp import MDP
 
@@ -26,13 +27,13 @@ def q_star(mdp: MDP, gamma: float, clip_rewards: bool) -> np.ndarray:
 
 
 def errors(structure: Structure, hypers: Hypers, params: Params) -> dict[str, Array]:
-    """Over the states that are not terminal."""
+    """Over the states in which an episode can take a step."""
     mdp, q, truth = _tables(structure, hypers, params)
-    gaps = jnp.where(mdp.terminal[:, None], 0, q - truth)
-    mean_square = jnp.square(gaps).mean(1).sum() / (~mdp.terminal).sum()
-    return {"q_error": jnp.sqrt(mean_square)} | finite.errors(
-        mdp, q.max(1), truth.max(1)
-    )
+    visited = solving.reachable(mdp)
+    gaps = jnp.where(visited[:, None], q - truth, 0)
+    mean_square = jnp.square(gaps).mean(1).sum() / visited.sum()
+    of_values = finite.errors(visited, q.max(1), truth.max(1))
+    return {"q_error": jnp.sqrt(mean_square)} | of_values
 
 
 def tables(structure: Structure, hypers: Hypers, params: Params) -> dict[str, Array]:

@@ -17,6 +17,7 @@ from jaxrl_div.errors import StudyError
 from jaxrl_div.learners.dqn import learning, networks
 from jaxrl_div.learners.dqn.plugged import plug
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
+from jaxrl_div.problems.environment import without_faults
 from jaxrl_div.problems.plugin import Code, fingerprint
 from jaxrl_div.problems.registered import Classes
 
@@ -27,7 +28,13 @@ def vetted(structure: Structure, hypers: Hypers) -> Structure:
     """`structure` with its plug-ins' fingerprints. `hypers` are those of one run."""
     fingerprints, by_value = [], []
     for role, code, trial in _trials(structure):
-        with code.blamed(f"does not work as {role}"), jax.enable_x64(False):
+        with (
+            code.blamed(f"does not work as {role}"),
+            jax.enable_x64(False),
+            jax.default_matmul_precision(
+                None
+            ),  # our choice, and no part of the plug-in
+        ):
             lowered = jax.jit(partial(trial, structure)).lower(
                 hypers, jax.random.key(0)
             )
@@ -59,7 +66,7 @@ def _environment(structure: Structure, hypers: Hypers, key: jax.Array) -> Any:
     first = env.reset(hypers.env_params, key)
     moved = env.step(hypers.env_params, key, first, action)
     _expect("the state after a step", moved.position, first)
-    return first, moved
+    return without_faults((first, moved))
 
 
 def _network(structure: Structure, hypers: Hypers, key: jax.Array) -> Any:
@@ -93,7 +100,7 @@ def _optimizer(structure: Structure, hypers: Hypers, key: jax.Array) -> Any:
             "optimizer must be a function of the learning rate, such as optax.adamw, "
             "and not what that returns. Give its other arguments as optimizer_params."
         )
-    params, _, first = learning.first_model(structure, hypers, key)
+    params, _, first, _ = learning.first_model(structure, hypers, key)
     change, second = learning.optimizer(structure, hypers).update(params, first, params)
     _expect("the state after an update", second, first)
     return change, second

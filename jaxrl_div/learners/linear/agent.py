@@ -34,7 +34,7 @@ def step(
         restart = state.position
     else:
         state, move, values = sampled.learn(structure, hypers, before, drawn, rate)
-        restart = drawn.restart
+        restart = move.restart or drawn.restart
 
     weights, frozen, _ = state.model
     if frozen is not None:
@@ -46,7 +46,18 @@ def step(
     q_min, q_max = values.min(), values.max()
     seen = records.Diagnostics(
         active, drawn.t, state.episodes, over, *returns[:2], move.reward, q_min, q_max
-    )
+    )._replace(terminal=experience.is_terminal(hypers, move.terminated, move.truncated))
+    guard = state.guard
+    if guard is not None and move.fault is not None:
+        guard = guard.after(
+            hypers,
+            move.fault,
+            step=drawn.t + 1,
+            active=active,
+            over=over,
+            limit=world.limit,
+            must_end=hypers.in_episodes | (state.episode is not None),
+        )
     position, planned, length, returns = experience.restarted(
         over,
         (restart, jnp.int32(-1), jnp.int32(0), Returns.none(float)),
@@ -55,6 +66,7 @@ def step(
     state = state._replace(
         model=state.model._replace(frozen=frozen),
         position=position,
+        guard=guard,
         planned=planned,
         length=length,
         returns=returns,
@@ -74,7 +86,7 @@ def _errors(structure: Structure, hypers: Hypers, before: State, after: State) -
 
     def measure(_: Array) -> Array:
         values, _ = expected.learned(structure, world, hypers, after.model.weights)
-        errors = finite.errors(world.mdp, values, hypers.true_values)
+        errors = finite.errors(world.visited, values, hypers.true_values)
         return jnp.stack([errors[name] for name in ERRORS])
 
     spent = experience.spent(hypers, after)

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_div.errors import StudyError
-from jaxrl_div.learners import finite, records
+from jaxrl_div.learners import finite, records, value_range
 from jaxrl_div.learners.linear.settings import (
     ACTION_VALUES,
     EPSILON_GREEDY,
@@ -24,7 +24,7 @@ from jaxrl_div.problems import encoders, features, policies
 @dataclass(frozen=True)
 class Structure:
     world: Finite | Observed
-    method: str
+    algorithm: str
     expected: bool
     follows_behaviour: bool  # else states come from a fixed distribution
     target_network: bool
@@ -37,7 +37,7 @@ class Structure:
     @property
     def shape(self) -> tuple[int, int]:
         """Of the weights."""
-        return _shape(self.world, self.method)
+        return _shape(self.world, self.algorithm)
 
 
 class Policy(NamedTuple):
@@ -63,6 +63,7 @@ class Hypers(NamedTuple):
     behaviour: Policy
     target: Policy
     start: finite.Start
+    known: value_range.Known
     true_values: Array  # [S], and empty in an environment
 
 
@@ -71,13 +72,13 @@ def group_key(settings: LinearSettings) -> Structure:
     behaviour, target = _policies(settings, world)
     return Structure(
         world,
-        settings.method,
+        settings.algorithm,
         settings.expected,
         follows_behaviour=settings.sampling == "behaviour",
         target_network=settings.has_target_network,
         behaviour_rows=len(behaviour),
         target_rows=None if settings.target is None else len(target),
-        start_shape=settings.start(_shape(world, settings.method)).shape,
+        start_shape=settings.start(_shape(world, settings.algorithm)).shape,
     )
 
 
@@ -90,8 +91,8 @@ def configure(runs: Sequence[LinearSettings]) -> tuple[Structure, Hypers]:
     return replace(structure, points=points, window=max(s.window for s in runs)), hypers
 
 
-def _shape(world: Finite | Observed, method: str) -> tuple[int, int]:
-    return world.num_features, world.num_actions if method in ACTION_VALUES else 1
+def _shape(world: Finite | Observed, algorithm: str) -> tuple[int, int]:
+    return world.num_features, world.num_actions if algorithm in ACTION_VALUES else 1
 
 
 def _finite(settings: LinearSettings) -> Finite:
@@ -117,11 +118,10 @@ def _observed(settings: LinearSettings) -> Observed:
             f"Choose {choices}."
         )
 
-    if (
-        family == "raw"
-        and (settings.averaging or settings.normalise)
-        and box[0].min() < 0
-    ):
+    needs_nonnegative = family == "raw" and bool(
+        settings.averaging or settings.normalise
+    )
+    if needs_nonnegative and box[0].min() < 0:
         raise StudyError(
             f"{'averaging' if settings.averaging else 'normalising'} needs features "
             f"that are not negative, and number {box[0].argmin()} of {env.id}'s "
@@ -130,9 +130,9 @@ def _observed(settings: LinearSettings) -> Observed:
     if family in ("raw", "rbf") and settings.averaging and settings.normalise is None:
         raise features.may_expand(f"{family} ones need not")
     encoder = encoders.make(family, settings.feature_params, *box)
-    return Observed(
-        env, encoders.normalised(encoder) if settings.normalise else encoder
-    )
+    if settings.normalise:
+        encoder = encoders.normalised(encoder)
+    return Observed(env, encoder, needs_nonnegative)
 
 
 def _policies(
@@ -169,7 +169,8 @@ def _hypers(settings: LinearSettings, structure: Structure) -> Hypers:
     behaviour, target = (
         Policy._make([p, p.cumsum(1)]) for p in _policies(settings, world)
     )
-    values: dict[str, Any] = settings.traced() | {
+    values: dict[str, Any] = settings.traced(observes_clock=world.observes_clock) | {
+        "known": value_range.known(settings, world.limit, clipped=False),
         "env_params": env_params,
         "averaging": settings.averaging,
         "behaviour": behaviour,

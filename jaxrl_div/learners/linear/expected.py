@@ -36,11 +36,11 @@ def maps(world: Finite) -> Maps:
 
 
 def tables(
-    world: Finite, method: str, weights: Array, gamma: Array
+    world: Finite, algorithm: str, weights: Array, gamma: Array
 ) -> tuple[Array, Array]:
     """Every state's value [S], and its action values [S, A]."""
     estimates = maps(world).estimates(weights)
-    if method in ACTION_VALUES:
+    if algorithm in ACTION_VALUES:
         return estimates.max(1), estimates
     return estimates[:, 0], maps(world).backup(estimates[:, 0], gamma)
 
@@ -49,8 +49,8 @@ def learned(
     structure: Structure, world: Finite, hypers: Hypers, weights: Array
 ) -> tuple[Array, Array]:
     """`tables`, but SARSA under a fixed policy learns that policy's values."""
-    values, q = tables(world, structure.method, weights, hypers.gamma)
-    if structure.method == "sarsa" and structure.behaviour_rows:
+    values, q = tables(world, structure.algorithm, weights, hypers.gamma)
+    if structure.algorithm == "sarsa" and structure.behaviour_rows:
         values = (hypers.behaviour.chances * q).sum(1)
     return values, q
 
@@ -59,7 +59,7 @@ def learn(
     structure: Structure, world: Finite, hypers: Hypers, state: State, rate: Array
 ) -> tuple[State, Array]:
     """The state after one expected update, and all the values it started from."""
-    method, model, visits = structure.method, state.model, state.position
+    algorithm, model, visits = structure.algorithm, state.model, state.position
     estimates, gather, backup, onward = maps(world)
 
     def everywhere(policy: Policy, epsilon: Array) -> Array:
@@ -69,20 +69,20 @@ def learn(
         )
 
     values = estimates(model.weights)
-    _, scores = tables(world, method, model.weights, hypers.gamma)
+    _, scores = tables(world, algorithm, model.weights, hypers.gamma)
     aim = behaviour = everywhere(hypers.behaviour, experience.epsilon(hypers, state))
     if structure.target_rows is not None:
         aim = everywhere(hypers.target, jnp.zeros(()))
 
     bootstrap = model.weights if model.frozen is None else model.frozen
-    best, ahead = tables(world, method, bootstrap, hypers.gamma)
+    best, ahead = tables(world, algorithm, bootstrap, hypers.gamma)
     worth = (aim * ahead).sum(1)
-    if method in ACTION_VALUES:
+    if algorithm in ACTION_VALUES:
         share = visits[:, None] * behaviour
-        target = backup(worth if method == "sarsa" else best, hypers.gamma)
+        target = backup(worth if algorithm == "sarsa" else best, hypers.gamma)
     else:
         targets = {"value-iteration": ahead.max(1), "monte-carlo": hypers.true_values}
-        share, target = visits[:, None], targets.get(method, worth)[:, None]
+        share, target = visits[:, None], targets.get(algorithm, worth)[:, None]
 
     error = target - values
     change = jnp.where(
@@ -90,7 +90,7 @@ def learn(
         gather(share * target) - gather(share) * model.weights,
         gather(share * error),
     )
-    if method in GRADIENT:
+    if algorithm in GRADIENT:
         if model.correction is not None:
             estimate = estimates(model.correction)
             pace = jnp.where(rate > 0, hypers.correction_rate, 0)

@@ -2,34 +2,45 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_div.learners import finite, records
+from jaxrl_div.learners import finite, records, value_range
 from jaxrl_div.learners.linear import expected
 from jaxrl_div.learners.linear.agent import ERRORS, Diagnostics
 from jaxrl_div.learners.linear.config import Hypers, Structure
 from jaxrl_div.learners.linear.state import State
 from jaxrl_div.learners.linear.worlds import Finite
+from jaxrl_div.learners.value_range import Range, Rewards
+from jaxrl_div.problems.mdp import MDP
 
 
 class Record(NamedTuple):
     steps: records.Record
     errors: Array  # [points, ERRORS]; −1 where not measured
+    rewards: Rewards  # seen in an environment, or all of a finite problem's
 
 
 def blank(structure: Structure, hypers: Hypers) -> Record:
     errors = jnp.full((structure.points, len(ERRORS)), -1.0, float)
-    return Record(records.blank(structure.points, structure.window, float), errors)
+    world = structure.world
+    rewards = (
+        _rewards_of(world.mdp) if isinstance(world, Finite) else Rewards.none(float)
+    )
+    return Record(
+        records.blank(structure.points, structure.window, float), errors, rewards
+    )
 
 
 def record(
     structure: Structure, hypers: Hypers, old: Record, block: Diagnostics
 ) -> Record:
-    point, errors = records.point_of(block.step, hypers), old.errors
+    point = records.point_of(block.step, hypers)
+    new = old._replace(steps=records.record(old.steps, block.step, point))
     if isinstance(structure.world, Finite):
-        errors = errors.at[point].max(block.errors, mode="drop")
-    return Record(records.record(old.steps, block.step, point), errors)
+        return new._replace(errors=old.errors.at[point].max(block.errors, mode="drop"))
+    return new._replace(rewards=old.rewards.after(block.step))
 
 
 def outcome(
@@ -42,7 +53,12 @@ def outcome(
         record.steps.curve,
         jnp.where(record.errors < 0, jnp.nan, record.errors),
     )
+    possible, _ = value_range.possible(
+        hypers.known, record.rewards, hypers.limit_is_terminal
+    )
     results = {
+        "value_low": possible.low,
+        "value_high": possible.high,
         "steps": state.steps,
         "updates": state.steps,
         "episodes": state.episodes,
@@ -64,4 +80,14 @@ def outcome(
         results["reward_min"] = jnp.asarray(paid.min(initial=0))
         results["reward_max"] = jnp.asarray(paid.max(initial=0))
     values, q = expected.learned(structure, world, hypers, weights)
-    return results | finite.results(world.mdp, values, q, hypers.true_values)
+    return results | finite.results(
+        world.mdp, world.visited, values, q, hypers.true_values
+    )
+
+
+def _rewards_of(mdp: MDP) -> Rewards:
+    """Value iteration and expected updates learn from rewards that no step has paid."""
+    ends, live = mdp.terminal[mdp.successors], ~mdp.terminal[:, None, None]
+    paid = (mdp.rewards[live & chosen] for chosen in (~ends, ends))
+    ranges = (Range(r.min(initial=0), r.max(initial=0)) for r in paid)
+    return jax.tree.map(jnp.asarray, Rewards(*ranges))

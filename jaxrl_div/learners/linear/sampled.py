@@ -20,16 +20,16 @@ def learn(
     structure: Structure, hypers: Hypers, state: State, drawn: Drawn, rate: Array
 ) -> tuple[State, Move, Array]:
     """The state with what it has learned, the move, and the values it started from."""
-    world, method, model = structure.world, structure.method, state.model
+    world, algorithm, model = structure.world, structure.algorithm, state.model
     obs, epsilon = state.position.obs, experience.epsilon(hypers, state)
     bootstrap = model.weights if model.frozen is None else model.frozen
     here = world.features(obs)
     scores = values = here.estimates(model.weights)
-    if method not in ACTION_VALUES and isinstance(world, Finite):
+    if algorithm not in ACTION_VALUES and isinstance(world, Finite):
         scores = world.lookahead(model.weights, hypers.gamma, obs)
 
     action = acting.choose(hypers.behaviour, epsilon, obs, scores, drawn.choice)
-    if method == "sarsa":
+    if algorithm == "sarsa":
         action = jnp.where(state.planned < 0, action, state.planned)
     behaving = hypers.behaviour, epsilon, obs, scores
     aiming, ratio = behaving, jnp.ones(())
@@ -42,12 +42,12 @@ def learn(
     there = world.features(move.position.obs)
     discount = experience.discount(hypers, move.terminated, move.truncated)
     onward = there.estimates(bootstrap)
-    if method == "sarsa":
+    if algorithm == "sarsa":
         ahead = move.position.obs, there.estimates(model.weights), drawn.second_choice
         planned = acting.choose(hypers.behaviour, epsilon, *ahead)
         state, onward = state._replace(planned=planned), rows(onward, planned)[None]
     target = operators.q_learning_target(move.reward, discount, onward)
-    if method == "value-iteration" and isinstance(world, Finite):
+    if algorithm == "value-iteration" and isinstance(world, Finite):
         target = world.lookahead(bootstrap, hypers.gamma, obs).max()
 
     if state.episode is not None:
@@ -56,11 +56,11 @@ def learn(
         latest, tail = Episode(obs, move.reward, ratio), discount * onward[0]
         return _monte_carlo(structure, hypers, state, latest, ends, tail), move, values
 
-    column = action if method in ACTION_VALUES else jnp.int32(0)
+    column = action if algorithm in ACTION_VALUES else jnp.int32(0)
     change = rate * ratio * _update(hypers, here, model.weights, column, target)
     changes = [("weights", here, change)]
     error = ratio * (target - values[0])
-    if method == "residual-gradient":
+    if algorithm == "residual-gradient":
         # The gradient of a squared expectation needs a second, independent sample.
         other = acting.choose(*aiming, drawn.second_choice)
         again = world.step(hypers.env_params, drawn.second_key, state.position, other)

@@ -1,18 +1,19 @@
 """The settings of a `linear` run."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.learners.approximation import ApproximationSettings, Range
+from jaxrl_div.learners.approximation import ApproximationSettings
 from jaxrl_div.learners.episodic import CurvePoints, EpisodicSettings
-from jaxrl_div.learners.settings import StepSize
+from jaxrl_div.learners.settings import Interval, StepSize
 
 if TYPE_CHECKING:
     from jaxrl_div.learners.protocol import Learner
 
-Method = Literal[
+Algorithm = Literal[
     "q-learning",
     "sarsa",
     "value-iteration",
@@ -28,8 +29,8 @@ EPSILON_GREEDY, GREEDY = "epsilon-greedy", "greedy"
 
 
 class LinearSettings(EpisodicSettings, ApproximationSettings):
-    init_range: Range = Field([0.0, 0.0])
-    method: Method = "q-learning"
+    init_range: Interval = Field([0.0, 0.0])
+    algorithm: Algorithm = "q-learning"
     """What is learned, and [from which target](linear.md)."""
     learning_rate: StepSize = 0.1
     """The step size, α."""
@@ -58,6 +59,7 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
         *ApproximationSettings.alternatives,
         *EpisodicSettings.alternatives,
     )
+    renamed: ClassVar[Mapping[str, str]] = {"method": "algorithm"}
 
     @model_validator(mode="after")
     def _check_policies(self) -> Self:
@@ -75,7 +77,7 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
                 "learning about target_policy needs every action to be tried: keep "
                 "epsilon_start and epsilon_end above 0."
             )
-        if self.method == "monte-carlo" and self.expected and self.evaluated is None:
+        if self.algorithm == "monte-carlo" and self.expected and self.evaluated is None:
             raise StudyError("expected Monte Carlo updates need a fixed policy.")
         return self
 
@@ -84,8 +86,8 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
         stepwise = "expected = true" if self.expected else "a fixed `sampling`"
         needs_a_model = {
             stepwise: not self.follows_episodes,
-            "value-iteration": self.method == "value-iteration",
-            "acting greedily on state values": self.method not in CONTROL
+            "value-iteration": self.algorithm == "value-iteration",
+            "acting greedily on state values": self.algorithm not in CONTROL
             and (self.behaviour == EPSILON_GREEDY or self.target == GREEDY),
             "a matrix of features": not isinstance(self.features, str),
         }
@@ -94,7 +96,7 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
                 raise StudyError(f"{what} needs a finite `problem`, not an `env`.")
         if self.episodes and not self.follows_episodes:
             raise StudyError(f"{stepwise} has no episodes. Give the budget as `steps`.")
-        if self.method == "monte-carlo" and not (
+        if self.algorithm == "monte-carlo" and not (
             self.follows_episodes or self.expected
         ):
             raise StudyError(
@@ -110,28 +112,28 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
     def behaviour(self) -> Any:
         if self.behaviour_policy is not None:
             return self.behaviour_policy
-        return EPSILON_GREEDY if self.method in CONTROL else "uniform"
+        return EPSILON_GREEDY if self.algorithm in CONTROL else "uniform"
 
     @property
     def target(self) -> Any:
         """The policy to correct toward by importance sampling, if any."""
-        return None if self.method in CONTROL else self.target_policy
+        return None if self.algorithm in CONTROL else self.target_policy
 
     @property
     def evaluated(self) -> Any:
         """The fixed policy whose values are the right answer, or None if V* is."""
         policy = self.behaviour if self.target is None else self.target
-        if self.method in ("q-learning", "value-iteration"):
+        if self.algorithm in ("q-learning", "value-iteration"):
             return None
         return None if policy in (GREEDY, EPSILON_GREEDY) else policy
 
     @property
     def averaging(self) -> bool:
-        return self.update == "averaging" and self.method not in GRADIENT
+        return self.update == "averaging" and self.algorithm not in GRADIENT
 
     @property
     def has_target_network(self) -> bool:
-        return self.target_network and self.method not in (*GRADIENT, "monte-carlo")
+        return self.target_network and self.algorithm not in (*GRADIENT, "monte-carlo")
 
     @staticmethod
     def learner() -> "Learner":

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxrl_div.learners import experience
-from jaxrl_div.learners.experience import Returns
+from jaxrl_div.learners.experience import Guard, Returns
 from jaxrl_div.learners.linear.config import Hypers, Structure
 from jaxrl_div.learners.linear.worlds import Finite
 from jaxrl_div.learners.protocol import HASH, Status
@@ -39,6 +39,7 @@ class State(NamedTuple):
     episodes: Array  # [], finished ones
     nonfinite: Array  # []
     streams: Array  # [5, 2], the words of keys that each step number is folded into
+    guard: Guard | None
 
 
 class Drawn(NamedTuple):
@@ -51,20 +52,20 @@ class Drawn(NamedTuple):
 
 
 def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
-    world, method = structure.world, structure.method
+    world, algorithm = structure.world, structure.algorithm
     first, start, key = jax.random.split(jax.random.key(seed, impl=HASH), 3)
     weights = hypers.start.weights(first, structure.shape)
     position, episode = world.reset(hypers.env_params, start), None
     if structure.expected and isinstance(world, Finite):
         position = jnp.asarray(np.frombuffer(world.start))
-    elif method == "monte-carlo":
+    elif algorithm == "monte-carlo":
         obs = jnp.zeros((world.limit, *position.obs.shape), position.obs.dtype)
         episode = Episode(obs, jnp.zeros(world.limit), jnp.zeros(world.limit))
     return State(
         Model(
             weights,
             weights if structure.target_network else None,
-            jnp.zeros_like(weights) if method == "tdc" else None,
+            jnp.zeros_like(weights) if algorithm == "tdc" else None,
         ),
         position,
         planned=jnp.int32(-1),
@@ -75,6 +76,7 @@ def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
         episodes=jnp.int32(0),
         nonfinite=jnp.array(False),
         streams=jax.random.key_data(jax.random.split(key, 5)),
+        guard=Guard.none() if world.is_checked else None,
     )
 
 

@@ -19,7 +19,9 @@ from jaxrl_div.operators.spelling import (
     rows,
     total,
 )
+from jaxrl_div.problems import faults, solving
 from jaxrl_div.problems.encoders import Encoder
+from jaxrl_div.problems.faults import Fault
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mdp import MDP
 
@@ -53,6 +55,8 @@ class Move(NamedTuple):
     reward: Array
     terminated: Array
     truncated: Array
+    fault: Fault | None = None  # if the world is checked
+    restart: Any = None  # if it resets itself: where the next episode starts
 
 
 class Place(NamedTuple):
@@ -67,6 +71,8 @@ class Finite:
     start: bytes  # of the distribution of first states
     limit: int
 
+    is_checked = observes_clock = False
+
     @property
     def num_actions(self) -> int:
         return self.mdp.num_actions
@@ -74,6 +80,11 @@ class Finite:
     @property
     def num_features(self) -> int:
         return self.matrix.values.shape[1]
+
+    @cached_property
+    def visited(self) -> np.ndarray:
+        """The states that an episode or a sample can reach, over which errors count."""
+        return solving.reachable(self.mdp, self.mdp.start + np.frombuffer(self.start))
 
     @cached_property
     def _tables(self) -> tuple[np.ndarray | None, np.ndarray]:
@@ -119,6 +130,15 @@ class Observed:
 
     env: "Environment"
     encoder: Encoder
+    needs_nonnegative: bool = False  # observations, which are its features
+
+    @property
+    def is_checked(self) -> bool:
+        return self.env.is_checked or self.needs_nonnegative
+
+    @property
+    def observes_clock(self) -> bool:
+        return self.env.observes_clock
 
     @property
     def num_actions(self) -> int:
@@ -145,6 +165,10 @@ class Observed:
     def step(self, params: Any, key: Array, position: Any, action: Array) -> Move:
         with jax.enable_x64(False):
             move = Move(*self.env.step(params, key, position, action))
+        if self.needs_nonnegative:  # whatever the observation space declares
+            seen = jnp.concatenate([position.obs, move.position.obs])
+            negative = faults.where(seen < 0, faults.Kind.NEGATIVE_FEATURE, seen)
+            move = move._replace(fault=faults.first(move.fault or negative, negative))
         return move._replace(reward=move.reward.astype(float))
 
 

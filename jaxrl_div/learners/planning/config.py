@@ -10,7 +10,7 @@ from jax import Array
 from jaxrl_div.learners import finite
 from jaxrl_div.learners.planning.settings import PlanningSettings
 from jaxrl_div.learners.protocol import stacked
-from jaxrl_div.problems import policies
+from jaxrl_div.problems import policies, solving
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mdp import MDP
 
@@ -39,6 +39,7 @@ class Hypers(NamedTuple):
     tolerance: Array
     retrace: Array
     averaging: Array
+    many_solutions: Array  # whether the Bellman equation has others than V*
     start: finite.Start
     true_values: Array  # [S]
 
@@ -68,9 +69,13 @@ def configure(runs: Sequence[PlanningSettings]) -> tuple[Structure, Hypers]:
 
 
 def _hypers(settings: PlanningSettings, structure: Structure) -> Hypers:
+    mdp = structure.mdp
+    truth = finite.true_values(mdp, settings.gamma)
     values: dict[str, Any] = dict(settings) | {
+        "tolerance": settings.tolerance * mdp.reward_unit,
+        "many_solutions": settings.gamma == 1 and solving.has_free_cycle(mdp, truth),
         "averaging": settings.averaging,
         "start": finite.Start(*settings.start(structure.shape)),
-        "true_values": finite.true_values(structure.mdp, settings.gamma),
+        "true_values": truth,
     }
     return Hypers(*(values[name] for name in Hypers._fields))

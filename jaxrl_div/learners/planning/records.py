@@ -11,6 +11,7 @@ from jaxrl_div.learners.planning.agent import Diagnostics, State
 from jaxrl_div.learners.planning.config import Hypers, Structure, first_sweeps
 
 CURVES = "max_value", "change", "value_error", "distance", "largest_distance"
+NEAR = 1e-4  # an RMS error, as a share of the scale of the values, that counts as none
 
 
 class Record(NamedTuple):
@@ -50,16 +51,22 @@ def outcome(
     starts = jnp.asarray(first_sweeps(structure.points))
     curves = jnp.where(record.peaks >= 0, record.peaks, jnp.nan)
     rises = jnp.where(state.retracing, record.rises.astype(float), jnp.nan)
+    mdp, truth = structure.mdp, hypers.true_values
+    found = finite.results(mdp, ~mdp.terminal, q.max(1), q, truth)
+    # Where any of many solutions can hold a run, only V* counts as convergence.
+    allowed = NEAR * (abs(truth).max() + mdp.reward_unit)
+    spurious = state.converged & hypers.many_solutions & (found["rms_error"] > allowed)
     return {
         "sweeps": sweeps,
         "updates": state.updates,
-        "converged": state.converged,
+        "converged": state.converged & ~spurious,
+        "spurious": spurious,
         "nonfinite": state.nonfinite,
         "max_q": jnp.where(state.nonfinite, jnp.inf, abs(q).max()),
         "distance_rises": rises[0],
         "largest_distance_rises": rises[1],
         "weights": weights,
-        **finite.results(structure.mdp, q.max(1), q, hypers.true_values),
+        **found,
         "curve_sweeps": (starts[:-1] <= sweeps) * jnp.minimum(starts[1:] - 1, sweeps),
         **{f"curve_{name}": curves[:, i] for i, name in enumerate(CURVES)},
     }

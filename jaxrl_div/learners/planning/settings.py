@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
-from jaxrl_div.learners.approximation import ApproximationSettings, Range
-from jaxrl_div.learners.settings import MAX_STEPS, Probability, Whole
+from jaxrl_div.learners.approximation import ApproximationSettings
+from jaxrl_div.learners.settings import MAX_STEPS, Interval, Probability, Whole
 
 if TYPE_CHECKING:
     from jaxrl_div.learners.protocol import Learner
 
 
 class PlanningSettings(ApproximationSettings):
-    init_range: Range = Field([0.0, 100.0])
+    init_range: Interval = Field([0.0, 100.0])
     gamma: Probability = 0.99
     """The discount, γ."""
     samples: Any = None
@@ -23,7 +23,9 @@ class PlanningSettings(ApproximationSettings):
     max_sweeps: Annotated[Whole, Field(ge=1, le=MAX_STEPS // 2)] = 30_000
     """The budget."""
     tolerance: Annotated[float, Field(ge=0)] = 1e-9
-    """A run stops when no Q-value moves by more."""
+    """A run stops when no Q-value moves by more. If every reward is under 1 in size, it
+    is a share of the largest.
+    """
     retrace: bool = False
     """A converged run repeats its sweeps, to measure the distance to its own limit."""
 

@@ -45,6 +45,7 @@ def _beats_chance(results: xr.Dataset) -> Finding:
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
     learning = narrow(results, agent=["dqn"])
     yield from gallery.curves(results, "episode_return")
+    yield from gallery.values(learning)
     yield from gallery.curves(learning, "greedy_return", "max_q", "overestimation")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis.statistics import difference
+from jaxrl_div.analysis.statistics import mean_difference
 from jaxrl_div.report import charts, gallery
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.findings import (
@@ -24,7 +24,7 @@ from jaxrl_div.report.published.rates import never
 from jaxrl_div.report.tables import number
 
 GAMMAS, RATES = (0.99, 1), (0.5, 1, 2, 4)
-PAIRS = {"method": ("q-learning", "sarsa"), "update": ("standard", "averaging")}
+PAIRS = {"algorithm": ("q-learning", "sarsa"), "update": ("standard", "averaging")}
 SPEED = f"By the mean return over all episodes and step sizes. {COMPARED}"
 FINAL = f"By the mean return over the last 50 episodes and all step sizes. {COMPARED}"
 
@@ -42,7 +42,7 @@ def _ahead(
         )
         for label in PAIRS[axis]
     )
-    gap = difference(np.mean, first, second)
+    gap = mean_difference(first, second)
     gamma, other = labels.values()
     text = (
         f"γ = {gamma}, {other}: {number(first.mean())} against "
@@ -86,12 +86,12 @@ PUBLICATION = Publication(
         Claim(
             "Q-learning learns faster than SARSA.",
             SPEED,
-            _comparisons("mean_return", "method"),
+            _comparisons("mean_return", "algorithm"),
         ),
         Claim(
             "Q-learning ends with a higher return than SARSA.",
             FINAL,
-            _comparisons("episode_return", "method"),
+            _comparisons("episode_return", "algorithm"),
         ),
         Claim(
             "Neither update diverges here.",

@@ -20,7 +20,7 @@ CURES = {
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
-    for name in ("soft_diverged", "broadly_diverged", "max_q", "greedy_return"):
+    for name in ("soft_diverged", "diverged", "max_q", "greedy_return"):
         yield gallery.sensitivity(results, name, "cure", "agent")
     yield from gallery.curves(results, "max_q", by="cure")
 

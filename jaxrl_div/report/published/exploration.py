@@ -64,7 +64,7 @@ def _with_edge(chart: Chart, ax: Axes, panel: Panel) -> Keys:
     columns = []
     for epsilon in np.interp(rows, range(len(epsilons)), epsilons):
         behaviour = epsilon / ACTIONS + (1 - epsilon) * LAST
-        is_greedy = settings.method in ("value-iteration", "q-learning")
+        is_greedy = settings.algorithm in ("value-iteration", "q-learning")
         found = predictions.predict(
             settings, LAST if is_greedy else behaviour, behaviour
         )

@@ -10,7 +10,7 @@ from jaxrl_div.sweep import files
 from jaxrl_div.sweep.study import Study
 
 SHARED = (
-    *("problem", "features", "feature_params", "method", "update", "gamma"),
+    *("problem", "features", "feature_params", "algorithm", "update", "gamma"),
     *("learning_rate", "correction_rate", "sampling"),
     *("target_network", "target_period"),
 )

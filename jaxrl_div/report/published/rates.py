@@ -3,10 +3,9 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis.statistics import difference, rate_difference
+from jaxrl_div.analysis.statistics import mean_difference, rate_difference
 from jaxrl_div.report.findings import (
     COMPARED,
     Check,
@@ -41,8 +40,8 @@ def _more_often(
     )
     if len(first) == 1:
         gap = rate_difference(first[0], second[0])
-    else:  # a seed's runs share their random numbers, so seeds are what is resampled
-        gap = difference(np.mean, first.mean(0), second.mean(0))
+    else:  # a seed's runs share their random numbers, so each seed is one pair
+        gap = mean_difference(first.mean(0), second.mean(0))
     text = (
         f"{describe({axis: high})} {first.mean():.0%}, {describe({axis: low})} "
         f"{second.mean():.0%}; gap [{100 * gap.low:.0f}, {100 * gap.high:.0f}] points"

@@ -11,7 +11,7 @@ from jaxrl_div.report.published.rates import POOLED, more_often
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
-    for verdict in ("soft_diverged", "broadly_diverged"):
+    for verdict in ("soft_diverged", "diverged"):
         yield gallery.heatmap(results, verdict, "learning_rate", "loss")
     for name in ("max_q", "episode_return"):
         yield gallery.sensitivity(results, name, "learning_rate", "loss")

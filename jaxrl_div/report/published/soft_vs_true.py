@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis.divergence import MARGIN
 from jaxrl_div.analysis.statistics import Estimate, rate, separation
 from jaxrl_div.report import charts
 from jaxrl_div.report.charts import Captioned
@@ -22,6 +21,7 @@ from jaxrl_div.report.measures import MEASURES
 
 MAZES = ["maze, one-hot", "maze, x and y"]  # in Baird's problem every policy is optimal
 FLOOR = 1e-4  # where Q* is 0, a run can come within 1e-30 of it
+TOO_FAR = 0.1  # of the bound
 FAULTS = {"q_error": "wrong", "regret": "bad"}
 DEFINED = (
     "Q is wrong if its RMS error passes a tenth of the bound. A policy on a maze is "
@@ -33,7 +33,7 @@ HALF = "The 95% interval, which takes the runs as independent, must lie above a 
 def _runs(name: str, results: xr.Dataset) -> tuple[np.ndarray, ...]:
     """Whether each run is at fault and is soft-diverged, and its max|Q| ÷ bound."""
     runs = narrow(results, problem=MAZES) if name == "regret" else results
-    faulty = runs[name] > MARGIN * runs["bound"]
+    faulty = runs[name] > TOO_FAR * runs["bound"]
     columns = faulty, runs["soft_diverged"], runs["max_q"] / runs["bound"]
     return tuple(column.values.ravel() for column in columns)
 

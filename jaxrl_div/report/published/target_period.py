@@ -32,7 +32,7 @@ def _copies_at_crossing(agent: str, results: xr.Dataset) -> Finding:
         crossings["target_period"].values, crossings.values, strict=True
     ):
         if not np.isnan(steps).any():
-            value, low, high = (figure(round(x)) for x in median(steps / period))
+            value, low, high = (figure(np.round(x)) for x in median(steps / period))
             texts.append(f"{value} [{low}, {high}] at period {period}")
             medians.append(np.median(steps / period))
     if len(medians) < 2:
@@ -45,7 +45,7 @@ def _copies_at_crossing(agent: str, results: xr.Dataset) -> Finding:
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
-    for verdict in ("soft_diverged", "broadly_diverged", "too_few_copies"):
+    for verdict in ("soft_diverged", "diverged", "too_few_copies"):
         yield gallery.heatmap(results, verdict, "target_period", LENGTH)
     yield gallery.sensitivity(results, "episode_return", "target_period", LENGTH)
     longest = results.isel({LENGTH: results[LENGTH].values.argmax()})

@@ -13,7 +13,7 @@ RULES = Q, INVERSE, TARGET, DOUBLE = "q-learning", "inverse-double", "target", "
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
-    for verdict in ("soft_diverged", "broadly_diverged"):
+    for verdict in ("soft_diverged", "diverged"):
         yield Captioned(
             f"factors_{verdict}",
             charts.factors(results, verdict, "bootstrap"),

@@ -1,0 +1,108 @@
+"""The range in which a task's true values must lie. docs/results.md derives it."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl_div.learners.episodic import EpisodicSettings
+from jaxrl_div.learners.records import Diagnostics
+from jaxrl_div.problems import solving
+from jaxrl_div.problems.mdp import MDP
+
+# A run has diverged if over this share of a sample of its values lies outside their
+# range, by over this share of the range's width.
+TOLERATED, MARGIN = 0.01, 0.1
+
+
+class Range(NamedTuple):
+    """An interval of rewards or values. Both ends have shape []."""
+
+    low: Any
+    high: Any
+
+    def widened(self, other: "Range") -> "Range":
+        """Return the least range that holds both."""
+        return Range(
+            jnp.minimum(self.low, other.low), jnp.maximum(self.high, other.high)
+        )
+
+    def excludes(self, values: Array, margin: Array) -> Array:
+        """Whether each value is outside by more than `margin`. NaN is outside."""
+        return ~((values >= self.low - margin) & (values <= self.high + margin))
+
+
+class Rewards(NamedTuple):
+    """The ranges of the one-step rewards that a run has learned from. Both hold 0."""
+
+    continuing: Range  # on steps that bootstrap
+    ending: Range  # on steps that do not
+
+    @classmethod
+    def none(cls, dtype: Any) -> "Rewards":
+        """Return the ranges before any step."""
+        zero = jnp.zeros((), dtype)
+        return cls(Range(zero, zero), Range(zero, zero))
+
+    def after(self, block: Diagnostics) -> "Rewards":
+        """Return the ranges that also hold the rewards of a block of steps."""
+        seen = jnp.where(block.active & jnp.isfinite(block.reward), block.reward, 0)
+        both = jnp.where(jnp.stack([~block.terminal, block.terminal]), seen, 0)
+        new = map(Range, both.min(1), both.max(1))
+        return Rewards(*map(Range.widened, self, new))
+
+
+class Known(NamedTuple):
+    """What the settings say about a run's values, before it has seen any reward."""
+
+    horizon: Any  # 1/(1 − γ), which is infinite at γ = 1
+    episode_limit: Any
+    of_policies: Range  # the values of a finite problem's policies; otherwise infinite
+    given: Range  # the setting `value_range`, or NaN
+
+
+def known(settings: EpisodicSettings, episode_limit: int, *, clipped: bool) -> Known:
+    """Return what the settings say. `clipped` is for rewards clipped to [−1, 1]."""
+    gamma, of_policies = settings.gamma, Range(-np.inf, np.inf)
+    if settings.problem is not None and gamma < 1:
+        of_policies = _of_policies(settings.mdp, gamma, clipped)
+    given = Range(*map(float, settings.value_range or (np.nan, np.nan)))
+    horizon = 1 / (1 - gamma) if gamma < 1 else np.inf
+    return Known(horizon, float(episode_limit), of_policies, given)
+
+
+def possible(
+    known: Known, rewards: Rewards, limit_is_terminal: Array
+) -> tuple[Range, Range]:
+    """Return the possible range, and the same with a finite stand-in for an open end.
+
+    A return is a weighted mean of values c/(1 − γ), for the rewards c of steps that
+    bootstrap, and of one last reward. At γ = 1 an end is open unless its c is 0. Its
+    stand-in is the episode limit times the largest reward, and if the limit is an
+    ending then no return passes that.
+    """
+    one_step = rewards.continuing.widened(rewards.ending)
+    repeated = (jnp.where(c == 0, 0, c * known.horizon) for c in rewards.continuing)
+    by_rewards = Range(*repeated).widened(rewards.ending)
+    # Targets scatter as the rewards do, even where the expected values are all alike.
+    by_policies = known.of_policies.widened(one_step)
+    tightest = (
+        jnp.maximum(by_rewards.low, by_policies.low),
+        jnp.minimum(by_rewards.high, by_policies.high),
+    )
+    ends, stand_ins = [], []
+    for derived, given, reward in zip(tightest, known.given, one_step, strict=True):
+        end = jnp.where(jnp.isnan(given), derived, given)
+        stand_ins.append(jnp.where(jnp.isinf(end), known.episode_limit * reward, end))
+        ends.append(jnp.where(limit_is_terminal, stand_ins[-1], end))
+    return Range(*ends), Range(*stand_ins)
+
+
+@lru_cache(128)
+def _of_policies(mdp: MDP, gamma: float, clipped: bool) -> Range:
+    paid = mdp.rewards.clip(-1, 1) if clipped else mdp.rewards
+    rewards = (mdp.probabilities * paid).sum(2)
+    low, high = (solving.greatest_value(mdp, gamma, s * rewards) for s in (-1, 1))
+    return Range(0.0 - low, high)
