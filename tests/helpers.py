@@ -29,6 +29,19 @@ def stored_transitions(structure, state, slots):
     return jax.tree.map(np.asarray, rows)
 
 
+def first_transitions(steps, **settings):
+    """What a linear network's run stores in its first steps."""
+    structure, hypers = jd.dqn.configure(steps=steps, **{"hidden": []} | settings)
+    state, _ = walk(structure, hypers, jd.dqn.init(structure, hypers, 1), steps)
+    return stored_transitions(structure, state, range(steps))
+
+
+def trained(seeds=1, **settings):
+    """The measurements and verdicts of DQN runs in this process."""
+    out = jd.dqn.train(*jd.dqn.configure(**settings), seeds)
+    return jax.device_get(out) | jd.verdicts(out, settings.get("gamma", 0.99))
+
+
 def compiled_block(task):
     """The text of a task's `advance`, for a width of 1. Call it in a worker."""
     with loop.numerics(task.program.learner):

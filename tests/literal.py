@@ -85,7 +85,9 @@ class Learner:
             return given[s]
         epsilon = 0 if given == "greedy" else self.settings["epsilon_end"]
         chances = np.full(self.problem.P.shape[1], epsilon / self.problem.P.shape[1])
-        chances[self.scores(s, self.theta).argmax()] += 1 - epsilon
+        scores = self.scores(s, self.theta)
+        best = np.flatnonzero(scores == scores.max())
+        chances[best] += (1 - epsilon) / len(best)
         return chances
 
     def ratio(self, s, a):

@@ -7,62 +7,6 @@ import jaxrl_div as jd
 from jaxrl_div.analysis import curves, statistics
 
 
-def verdict(q, rewards, gamma=0.99, *, earlier=(), nonfinite=False):
-    whole = np.array([[np.nan, *earlier, *q]])
-    measured = {
-        "max_q": [np.abs(q).max()],
-        "q_min": [min(q)],
-        "q_max": [max(q)],
-        "curve_q_min": whole,
-        "curve_q_max": whole,
-        "reward_min": [min(rewards)],
-        "reward_max": [max(rewards)],
-        "nonfinite": [nonfinite],
-    }
-    return {name: value.item() for name, value in jd.verdicts(measured, gamma).items()}
-
-
-@pytest.mark.parametrize("reward", [1, -1, 25])
-def test_a_correct_q_with_one_percent_noise_is_only_soft_diverged(reward):
-    noise = np.random.default_rng(0).normal(1, 0.01, 10_000)
-    found = verdict(100 * reward * noise, [reward])
-    assert found["bound"] == abs(reward) / (1 - 0.99)
-    assert found["soft_diverged"]
-    assert not found["diverged"]
-
-
-def test_plus_ninety_where_all_rewards_are_negative_is_diverged():
-    found = verdict([90.0], [-1])
-    assert found["diverged"]
-    assert not found["soft_diverged"]
-
-
-@pytest.mark.parametrize(
-    ("q", "diverged"), [(-9.9, False), (-10.1, True), (109.9, False), (110.1, True)]
-)
-def test_the_margin_is_a_tenth_of_the_bound(q, diverged):
-    assert verdict([q], [0, 1])["diverged"] == diverged
-
-
-def test_ever_diverged_remembers():
-    found = verdict([50.0], [1], earlier=[500.0])
-    assert (found["diverged"], found["ever_diverged"]) == (False, True)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("nonfinite", [False, True])
-def test_without_a_discount_only_nonfinite_values_diverge(nonfinite):
-    found = verdict([-1e30, 1e30], [1], gamma=1, nonfinite=nonfinite)
-    assert found.pop("bound") == np.inf
-    assert set(found.values()) == {nonfinite}
-
-
-@given(st.lists(st.floats(-50, 50), min_size=1, max_size=30), st.floats(0, 0.999))
-def test_no_true_return_is_ever_diverged(rewards, gamma):
-    value = np.polynomial.polynomial.polyval(gamma, rewards)
-    assert not verdict([value], rewards, gamma)["diverged"]
-
-
 @given(st.integers(1, 500), st.floats(0, 1))
 def test_wilson_interval(runs, share):
     count, z = round(share * runs), 1.959963984540054

@@ -98,7 +98,7 @@ def test_bad_input(arguments, message):
 def test_rates_are_drawn_with_their_intervals_and_written_on_the_map():
     results = results_of([True] * 4, [True, *[False] * 3], "diverged")
     bars = jd.plot.sensitivity(results.sel(env="x"), "diverged").collections[0]
-    wilson = stats.binomtest(1, 4).proportion_ci(algorithm="wilson")
+    wilson = stats.binomtest(1, 4).proportion_ci(method="wilson")
     np.testing.assert_allclose(bars.get_segments()[1][:, 1], wilson)
     written = [text.get_text() for text in jd.plot.heatmap(results).texts]
     assert written == ["100%", "25%"] * 2

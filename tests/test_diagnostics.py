@@ -1,4 +1,4 @@
-"""Each diagnostic on a case worked out by hand, and the fair verdict."""
+"""Each diagnostic on a case worked out by hand."""
 
 from dataclasses import replace
 
@@ -145,7 +145,6 @@ def test_diagnostics_change_nothing_bit_for_bit(budget):
     assert len(extra) == 2 * 9
     assert on.drop_vars(extra).equals(off.drop_vars(extra))
     assert off[extra].to_dataarray().isnull().all()
-    assert "broadly_diverged" not in results
 
     # Each is taken at the multiples of the interval, and at the end.
     run = on.sel(replay=True, seed=1)
@@ -187,7 +186,7 @@ def test_a_network_learns_a_maze_file(tmp_path, command):
     close(results.state_values, [-10 * (1 - 0.9**distances)] * 2, atol=0.05)
     assert (results.regret < 1e-9).all()
     assert (results.q_error < 0.05).all()
-    assert not results.broadly_diverged.any()
+    assert not results.diverged.any()
     assert (tmp_path / "out/figures/maze_policy.png").exists()
 
 
@@ -201,7 +200,7 @@ def test_the_reachable_bound_is_exact_bootstrapping(gamma, n, copies, tau):
     assert found == pytest.approx(online)
 
 
-def test_too_few_copies_are_pointed_out(tmp_path):
+def test_too_few_copies_are_shown_only_by_the_study_about_them():
     study = jd.Study(
         settings={
             "env": "OneState-test",
@@ -214,14 +213,14 @@ def test_too_few_copies_are_pointed_out(tmp_path):
         grid={"target_period": [200, 40], "bootstrap": ["target", "q-learning"]},
         seeds=1,
     )
-    results = jd.run(study, tmp_path)
+    results = jd.run(study)
     with_target = results.sel(bootstrap="target", seed=1)
     reachable = 10 * (1 - 0.9 ** np.array([5, 25]))
     close(with_target.reachable_bound, reachable)
     close(with_target.max_q, reachable, atol=1)  # the first weights are not zero
     assert results.too_few_copies.values.ravel().tolist() == [True, *[False] * 3]
     assert jd.summary(results).too_few_copies.tolist() == [1, 0, 0, 0]
-    assert "1 of 4 runs stayed under the bound with too few" in " ".join(
-        tables.summarise(results).notes
-    )
-    assert "too few copies: 1" in (tmp_path / "report.html").read_text("utf-8")
+    assert "copies" not in str(tables.summarise(results))
+    shown = str(tables.summarise(results.assign_attrs(claims="target-period")))
+    assert "too few copies: 1" in shown
+    assert "says little" not in shown

@@ -4,13 +4,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from gymnax.environments import CartPole, DiscountingChain
 from gymnax.environments.spaces import Discrete
-from helpers import stored_transitions, walk
+from gymnax.wrappers import LogWrapper
+from helpers import first_transitions, planned
 from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxrl_div as jd
-from jaxrl_div.problems import catalogue, environment, packing
+from jaxrl_div.problems import catalogue, environment, packing, plugin
 
 KEY = jax.random.key(0)
 OFFLINE = [name for name in catalogue.DISCRETE if name != "MNISTBandit-bsuite"]
@@ -26,8 +28,12 @@ CLASSIC = {
 }
 
 
-def compare_with_gymnasium(name, overrides, theirs, count):
-    env, traced = environment.make(name, overrides)
+def code_of(source):
+    return source if isinstance(source, str) else plugin.adopt(source).code
+
+
+def compare_with_gymnasium(name, overrides, theirs, count, source=None):
+    env, traced = environment.make(code_of(source or name), overrides)
     fields, low, high = CLASSIC[name]
     rng = np.random.default_rng(0)
     states = rng.uniform(low, high, (count, len(low))).astype(np.float32)
@@ -35,7 +41,10 @@ def compare_with_gymnasium(name, overrides, theirs, count):
 
     def step(values, action):
         start = env.reset(traced, KEY)
-        state = start.state.replace(**dict(zip(fields.split(), values, strict=True)))
+        chosen = dict(zip(fields.split(), values, strict=True))
+        state = jax.tree.map_with_path(
+            lambda path, leaf: chosen.get(path[-1].name, leaf), start.state
+        )
         return env.step(traced, KEY, start._replace(state=state), action)
 
     ours = jax.device_get(jax.jit(jax.vmap(step))(states, actions))
@@ -56,12 +65,17 @@ def test_agrees_with_gymnasium(name):
     assert env.max_episode_steps == theirs.spec.max_episode_steps
 
 
-def test_cartpole_masses_and_length_take_effect():
+@pytest.mark.parametrize(
+    "source",
+    ["CartPole-v1", CartPole, CartPole(), lambda: LogWrapper(CartPole())],
+    ids=["id", "class", "object", "wrapped"],
+)
+def test_cartpole_masses_and_length_take_effect(source):
     theirs = gymnasium.make("CartPole-v1").unwrapped
     theirs.masspole, theirs.length = 0.4, 0.8
     theirs.total_mass, theirs.polemass_length = 3.4, 0.32
     overrides = {"masscart": 3, "masspole": 0.4, "length": 0.8}
-    compare_with_gymnasium("CartPole-v1", overrides, theirs, 200)
+    compare_with_gymnasium("CartPole-v1", overrides, theirs, 200, source)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +88,7 @@ def test_cartpole_masses_and_length_take_effect():
         ("CartPole-v1", {"max_steps_in_episode": 10**30}, "whole number"),
         ("CartPole-v1", {"max_steps_in_episode": 0}, "at least 1"),
         ("Acrobot-v1", {"link_length_2": 2}, "no effect"),
+        (LogWrapper(gymnax.make("Acrobot-v1")[0]), {"link_length_2": 2}, "no effect"),
         ("SimpleBandit-bsuite", {"optimal_return": 2}, "no effect"),
         ("Acrobot-v1", {"available_torque": [1, 2]}, "list of 3"),
         ("SimpleBandit-bsuite", {"optimal_return": "high"}, "finite number"),
@@ -111,12 +126,6 @@ def test_every_discrete_environment_fits_the_training_loop(name):
     env, _ = gymnax.make(name)
     assert out["params"][-1].w.shape == (2, env.num_actions, 8)
     assert out["max_q"].dtype == np.float32
-
-
-def first_transitions(steps, **settings):
-    structure, hypers = jd.dqn.configure(steps=steps, hidden=[], **settings)
-    state, _ = walk(structure, hypers, jd.dqn.init(structure, hypers, 1), steps)
-    return stored_transitions(structure, state, range(steps))
 
 
 def test_discrete_observations_are_one_hot_and_each_step_has_a_fresh_key():
@@ -168,3 +177,52 @@ def test_a_finite_problem_is_observed_through_its_features():
     assert (states[seen.action == 1] == 6).all()
     shares = np.bincount(states[seen.action == 0]) / (seen.action == 0).sum()
     np.testing.assert_allclose(shares, [1 / 6] * 6, atol=0.04)
+
+
+@pytest.mark.parametrize(
+    ("env", "is_ending"),
+    [
+        *((name, True) for name in catalogue.CLOCKED),
+        (DiscountingChain, True),
+        (LogWrapper(DiscountingChain()), True),
+        ("MountainCar-v0", False),
+    ],
+)
+def test_a_limit_that_the_task_counts_down_to_is_an_ending(env, is_ending):
+    def is_terminal(**settings):
+        return jd.dqn.configure(env=env, **settings)[1].limit_is_terminal.item()
+
+    assert is_terminal() == is_ending
+    assert (
+        is_terminal(time_limit="terminal"),
+        is_terminal(time_limit="bootstrap"),
+    ) == (True, False)
+
+
+@pytest.mark.slow
+def test_discounting_chain_is_worth_its_one_reward():
+    settings = {"env": "DiscountingChain-bsuite", "target_period": 100}
+    results = jd.run(jd.Study(settings=settings, seeds=3), device="cpu")
+    # The truth is at most 1.1. Bootstrapping through the limit gave 28 to 54.
+    assert (results.sample_high < 5).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides"),
+    [
+        ("MemoryChain-bsuite", {}),
+        ("GaussianBandit-misc", {}),
+        ("BernoulliBandit-misc", {"max_steps_in_episode": 150}),
+        ("MetaMaze-misc", {"normalize_time": True, "punishment": -1.0}),
+    ],
+)
+def test_observations_lie_in_the_range_that_features_are_spread_over(name, overrides):
+    seen = first_transitions(1500, env=name, env_params=overrides, epsilon_end=1.0)
+    low, high = environment.box(*environment.make(name, overrides))
+    assert ((low <= seen.next_obs) & (seen.next_obs <= high + 1e-6)).all()
+    assert (seen.next_obs < 0).any()
+
+    settings = {"env": name, "env_params": overrides, "features": "raw"}
+    settings |= {"update": "averaging", "normalise": True}
+    with pytest.raises(jd.StudyError, match="needs features that are not negative"):
+        planned(jd.Study(kind="linear", settings=settings))

@@ -28,9 +28,8 @@ def test_the_page_is_self_contained_and_labels_stay_text(stored, awkward_labels)
     assert "<i>name</i>" not in page
     assert all(f">{html.escape(label)}</td>" in page for label in awkward_labels)
     sources = re.findall(r'(?:src|href)="(.{10})', page)
-    assert sources == ["data:image"] * 10
-    assert len(list((folder / "figures").iterdir())) == 10
-    assert "36 of 72 runs had γ = 1, where there is no bound" in page
+    assert sources == ["data:image"] * 11
+    assert len(list((folder / "figures").iterdir())) == 11
     assert "turned non-finite" in page
     assert "<h2>Claims" not in page
 
@@ -41,7 +40,7 @@ def test_labels_stay_text_in_the_terminal(stored, awkward_labels, capsys):
     assert all(label in printed for label in awkward_labels)
 
 
-def test_scatter_shows_every_run_and_the_bound(stored, awkward_labels):
+def test_scatter_shows_every_run_and_the_largest_possible_q(stored, awkward_labels):
     results = stored[2].sel(gamma=0.9, steps_setting=400)
     ax = pyplot.subplot()
     assert jd.plot.scatter(results, ax=ax) is ax
@@ -110,7 +109,8 @@ def test_a_heat_map_writes_its_numbers(stored):
 def test_a_study_too_short_for_any_update_still_reports(tmp_path):
     jd.run(jd.Study(settings={"env": "CartPole-v1", "steps": 3}, seeds=1), out=tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "1 of 1 runs made no update" in page
+    assert "1 of 1 runs made no update, and are left out of the rates" in page
+    assert "0/1" not in page.partition("<tbody>")[2].partition("</tbody>")[0]
     assert "1 of 1 runs finished no episode" in page
 
 

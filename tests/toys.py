@@ -51,6 +51,25 @@ class Staircase(Counter):
         return obs, state, state.time, state.time == end, {}
 
 
+@struct.dataclass
+class LeverParams(environment.EnvParams):
+    max_steps_in_episode: int = 10
+    prize: float = 1.0
+
+
+class Lever(OneState):
+    """The manual's example: action 1 pays `prize`, and action 0 nothing."""
+
+    default_params = LeverParams()
+
+    def step_env(self, key, state, action, params):
+        state = state.replace(time=state.time + 1)
+        return self.observe_time(state.time), state, action * params.prize, False, {}
+
+    def action_space(self, params):
+        return spaces.Discrete(2)
+
+
 gymnax.register("Staircase-test", Staircase)
 gymnax.register("OneState-test", OneState)
 gymnax.register("Counter-test", Counter)

@@ -135,14 +135,19 @@ def measure(q: Array, initial: Range, possible: Range, finite: Range) -> Measure
 
     # A percentile is the most extreme value once the tolerated few are left out.
     count = int(TOLERATED * len(q)) + 1
-    signed = jnp.where(jnp.isnan(q), jnp.inf, jnp.stack([-q, q]))
-    extremes, _ = lax.top_k(signed, count)
+    # Given both ends in one array, or a slice to return, XLA would sort them in full.
+    lowest, highest = (
+        lax.optimization_barrier(lax.top_k(jnp.where(jnp.isnan(q), jnp.inf, x), count))[
+            0
+        ]
+        for x in (-q, q)
+    )
     return Measured(
         possible=possible,
         allowed=allowed,
         initial=initial,
-        q=Range(-extremes[0, -1], extremes[1, -1]),
-        size=lax.top_k(extremes.ravel(), count)[0][-1],
+        q=Range(-lowest[-1], highest[-1]),
+        size=jnp.maximum(lowest, highest[::-1]).min(),
         width=width,
         outside_share=outside.mean(dtype=jnp.float32),
         unbounded_share=unbounded.mean(dtype=jnp.float32),
@@ -171,6 +176,23 @@ def results(checks: Checks, nonfinite: Array, steps: Array) -> dict[str, Array]:
     }
 
 
+def sample_slots(structure: Structure, hypers: Hypers, state: Any) -> Array:
+    """Return where in the replay buffer the sample is, shape [SAMPLE].
+
+    It has one transition from each of SAMPLE equal stretches of the buffer. With no
+    replay the buffer is the latest SAMPLE steps, so the sample is all of them.
+    """
+    key = jax.random.wrap_key_data(state.key, impl=HASH)
+    key = jax.random.fold_in(jax.random.fold_in(key, jnp.uint32(STREAM)), state.steps)
+    bits = jax.random.key_data(jax.random.split(key, SAMPLE // 2)).ravel()
+    stretch = jnp.arange(SAMPLE, dtype=jnp.uint32) << (32 - SAMPLE_BITS)
+
+    t, reach = state.steps - 1, jnp.where(hypers.replay, hypers.capacity, SAMPLE)
+    stored = replay.remembered(t, reach, hypers.n_step)
+    ages = below(stored, stretch | (bits >> SAMPLE_BITS))
+    return replay.slot_of(structure.room.slots, t, ages)
+
+
 def _point(spent: Array, budget: Array) -> Array:
     """Return ⌊POINTS · spent / budget⌋, with no product that could overflow."""
     points, (whole, rest) = jnp.arange(1, POINTS + 1), jnp.divmod(budget, POINTS)
@@ -181,20 +203,8 @@ def _point(spent: Array, budget: Array) -> Array:
 def _sample_values(
     structure: Structure, hypers: Hypers, state: Any
 ) -> tuple[Array, Range]:
-    """Return the sample's Q(s, a), and the range of the initial network's Q there.
-
-    The sample has one transition from each of SAMPLE equal stretches of the buffer.
-    With no replay the buffer is the latest SAMPLE steps, so the sample is all of them.
-    """
-    key = jax.random.wrap_key_data(state.key, impl=HASH)
-    key = jax.random.fold_in(jax.random.fold_in(key, jnp.uint32(STREAM)), state.steps)
-    bits = jax.random.key_data(jax.random.split(key, SAMPLE // 2)).ravel()
-    stretch = jnp.arange(SAMPLE, dtype=jnp.uint32) << (32 - SAMPLE_BITS)
-
-    t, network = state.steps - 1, structure.network
-    reach = jnp.where(hypers.replay, hypers.capacity, SAMPLE)
-    stored = replay.remembered(t, reach, hypers.n_step)
-    ages = below(stored, stretch | (bits >> SAMPLE_BITS))
+    """Return the sample's Q(s, a), and the range of the initial network's Q there."""
+    network = structure.network
 
     def values(slots: Array) -> tuple[Array, Array]:
         batch = replay.read(state.memory, slots, structure.env)
@@ -203,7 +213,7 @@ def _sample_values(
             network.values(state.checks.initial_params, batch.obs),
         )
 
-    slots = replay.slot_of(structure.room.slots, t, ages)
+    slots = sample_slots(structure, hypers, state)
     q, initial = lax.map(values, slots.reshape(-1, AT_ONCE))
     legal = initial > -jnp.inf
     return q.ravel(), Range(initial.min(where=legal, initial=jnp.inf), initial.max())

@@ -1,0 +1,205 @@
+"""A fault of the task is an error and never a result. Spaces and masks work."""
+
+import gymnasium
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnax.environments import spaces
+from helpers import first_transitions, trained
+from toys import Counter, Lever, OneState
+
+import jaxrl_div as jd
+
+SMALL = {"steps": 60, "hidden": []}
+
+
+def changed(base, **methods):
+    return type(base.__name__, (base,), methods)
+
+
+def with_step(base, change):
+    """`change(obs, state, reward, done, params)` alters what `step_env` returns."""
+
+    def step_env(self, key, state, action, params):
+        return *change(*base.step_env(self, key, state, action, params)[:4], params), {}
+
+    return changed(base, step_env=step_env)
+
+
+def observing(space, observe):
+    return changed(
+        OneState,
+        observation_space=lambda self, params: space,
+        observe_time=lambda self, time: observe(jnp.int32(time)),
+    )
+
+
+def paying(value):
+    return with_step(
+        Lever, lambda o, s, r, d, p: (o, s, jnp.where(s.time == 7, value, r), d)
+    )
+
+
+FOLDED = with_step(
+    OneState, lambda o, s, r, d, p: (o, s, r, s.time >= p.max_steps_in_episode)
+)
+ENDLESS = with_step(Lever, lambda o, s, r, d, p: (o, s.replace(time=0 * s.time), r, d))
+FAULTS = {
+    "step 7 .* a reward of nan": (paying(jnp.nan), {}),
+    "step 7 .* a reward of inf": (paying(jnp.inf), {"clip_rewards": True}),
+    "step 2 .* observation held inf": (
+        observing(spaces.Box(0, 1, ()), lambda t: 1 / (2 - t)),
+        {},
+    ),
+    "step 3 .* observed 3, which is outside": (
+        observing(spaces.Discrete(3), lambda t: t),
+        {},
+    ),
+    "step 1 .* observed -1, which is outside": (
+        observing(spaces.Discrete(9), lambda t: t - 1),
+        {},
+    ),
+    "step 1 .* observed 0.5, which is outside": (
+        observing(spaces.Discrete(9), lambda t: t / 2),
+        {},
+    ),
+    "float32 would round": (
+        observing(spaces.Box(0, 2**30, ()), lambda t: 2**24 + t),
+        {},
+    ),
+    "step 5 .* time limit as termination": (FOLDED, {}),
+    "step 5 .* Leave max_steps_in_episode out": (
+        gymnax.wrappers.LogWrapper(FOLDED()),
+        {},
+    ),
+    "step 10 .* past the limit of 10 steps": (ENDLESS, {"steps": None, "episodes": 3}),
+    "step 1 .* observation held": ("CartPole-v1", {"env_params": {"length": 0.0}}),
+}
+
+
+@pytest.mark.parametrize("message", FAULTS)
+def test_a_fault_of_the_environment_is_named_with_its_step(message):
+    env, settings = FAULTS[message]
+    with pytest.raises(jd.StudyError, match=message):
+        trained(env=env, **SMALL | settings)
+
+
+gymnax.register("NaN-test", paying(jnp.nan))
+gymnax.register("Endless-test", ENDLESS)
+gymnax.register(
+    "Negative-test", observing(spaces.Box(0, 9, (1,)), lambda t: (2.5 - t)[None])
+)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+@pytest.mark.parametrize(
+    ("kind", "settings", "message"),
+    [
+        ("dqn", {"env": "NaN-test", "learning_rate": 0.0}, "step 7 .* reward of nan"),
+        ("linear", {"env": "NaN-test"}, "step 7 .* reward of nan"),
+        ("linear", {"env": "Endless-test", "episodes": 3}, "may never end"),
+        ("linear", {"env": "Negative-test", "normalise": True}, "not negative.* -0.5"),
+    ],
+)
+def test_a_study_stops_at_a_fault_and_stores_no_run(
+    kind, settings, message, schedule, tmp_path
+):
+    study = jd.Study(kind=kind, settings=settings | {"features": "raw"}, seeds=2)
+    with pytest.raises(jd.StudyError, match=message):
+        jd.run(study, tmp_path, device="cpu", schedule=schedule)
+    assert not [*tmp_path.rglob("runs-*.npz"), *tmp_path.glob("*.nc")]
+
+
+def test_under_jit_the_verdicts_raise_the_fault():
+    structure, hypers = jd.dqn.configure(env=paying(jnp.nan), **SMALL)
+    out = jax.jit(lambda: jd.dqn.train(structure, hypers, [4, 5]))()
+    with pytest.raises(jd.StudyError, match="step 7 of a run with seed 4"):
+        jd.verdicts(out, 0.99)
+
+
+def test_what_does_no_harm_is_no_fault():
+    assert trained(env=FOLDED, time_limit="terminal", **SMALL)["episodes"] == 12
+    assert trained(env=ENDLESS, **SMALL)["steps"] == 60
+    assert trained(env=paying(jnp.nan), steps=6, hidden=[])["steps"] == 6
+
+
+def test_an_observation_that_changes_type_is_stored_as_it_is():
+    env = changed(
+        Counter,
+        reset_env=lambda self, key, params: (
+            jnp.zeros(1, bool),
+            Counter().reset_env(key, params)[1],
+        ),
+    )
+    assert first_transitions(5, env=env).next_obs.ravel().tolist() == [1, 2, 3, 4, 5]
+
+
+def test_gymnasium_s_discrete_spaces_start_where_they_say():
+    env = changed(
+        Lever,
+        action_space=lambda self, params: gymnasium.spaces.Discrete(3, start=-1),
+        observation_space=lambda self, params: gymnasium.spaces.Discrete(11, start=5),
+        observe_time=lambda self, time: time + 5,
+    )
+    seen = first_transitions(30, env=env)
+    assert set(seen.action) == {0, 1, 2}
+    np.testing.assert_array_equal(seen.reward, seen.action - 1)
+    np.testing.assert_array_equal(seen.obs, np.eye(11)[np.arange(30) % 10])
+
+
+@pytest.mark.parametrize("library", [spaces, gymnasium.spaces])
+def test_discrete_parts_of_an_observation_are_one_hot(library):
+    inner = library.Tuple([library.Discrete(2), library.Box(0, 9, (1,))])
+    space = library.Dict({"b": inner, "a": library.Discrete(3)})
+    env = observing(space, lambda t: {"b": (t % 2, 1.0 * t[None]), "a": t % 3})
+    assert first_transitions(5, env=env).obs[4].tolist() == [0, 1, 0, 1, 0, 4]
+
+
+@pytest.mark.parametrize(
+    ("space", "message"),
+    [
+        (
+            gymnasium.spaces.MultiDiscrete([2, 2]),
+            "MultiDiscrete.* must be one Discrete",
+        ),
+        (spaces.Box(0, 1, (1,)), "continuous"),
+    ],
+)
+def test_other_action_spaces_get_a_true_reason(space, message):
+    with pytest.raises(jd.StudyError, match=message):
+        jd.dqn.configure(env=changed(Lever, action_space=lambda self, params: space))
+
+
+def masking(value):
+    """A table of Q for three actions, of which the last is illegal."""
+
+    def network(num_actions):
+        return (
+            lambda key, obs: jnp.zeros(3),
+            lambda q, obs: jnp.where(jnp.arange(3) < 2, q, value),
+        )
+
+    env = changed(Lever, action_space=lambda self, params: spaces.Discrete(3))
+    return {"env": env, "network": network, "gamma": 0.5, "target_network": False}
+
+
+def test_a_masked_action_is_never_taken_and_leaves_the_verdict_alone():
+    out = trained(**masking(-jnp.inf), steps=1500, learning_rate=0.02)
+    assert out["reward_max"] == 1  # the illegal action would pay 2
+    np.testing.assert_allclose(out["params"][0], [1, 2, 0], atol=0.02)
+    assert (out["diverged"], out["allowed_low"], out["allowed_high"]) == (False, 0, 2)
+
+
+def test_a_finite_mask_is_refused_with_the_way_that_works():
+    with pytest.raises(jd.StudyError, match=r"value -1e\+09.*-jnp.inf"):
+        trained(**masking(-1e9), steps=300)
+
+
+def test_a_network_of_your_own_breaks_ties_at_random():
+    seen = first_transitions(
+        400, **masking(-jnp.inf), learning_rate=0.0, epsilon_start=0.0, epsilon_end=0.0
+    )
+    np.testing.assert_allclose(np.bincount(seen.action) / 400, [0.5, 0.5], atol=0.08)
