@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -66,6 +66,8 @@ def read_matrix(path: Path) -> Matrix:
     with _reading(path):
         if path.suffix.lower() == ".npy":
             _check_size(path.stat().st_size, MAX_ARRAY_BYTES)
+            with path.open("rb") as file:
+                _check_plain(file, "it")
             return Matrix(np.load(path, mmap_mode="r", allow_pickle=False))
         if path.suffix.lower() != ".npz" or "format.npy" not in _checked_names(path):
             raise StudyError(
@@ -88,10 +90,27 @@ def write(source: MDP | Matrix, path: Path) -> None:
 
 
 def _checked_names(path: Path) -> list[str]:
-    """The names in an archive that is small enough to unpack."""
+    """The names in an archive that is small enough to unpack, and holds no objects."""
     with zipfile.ZipFile(path) as archive:
         _check_size(sum(m.file_size for m in archive.infolist()), MAX_ARRAY_BYTES)
+        for name in archive.namelist():
+            if name.endswith(".npy"):
+                with archive.open(name) as member:
+                    _check_plain(member, f"the array {name.removesuffix('.npy')!r}")
         return archive.namelist()
+
+
+def _check_plain(file: IO[bytes], subject: str) -> None:
+    """Refuse an array of Python objects, by its header alone."""
+    if np.lib.format.read_magic(file) == (1, 0):
+        *_, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        *_, dtype = np.lib.format.read_array_header_2_0(file)
+    if dtype.hasobject:
+        raise StudyError(
+            f"{subject} holds Python objects, which is more than plain arrays. Save it "
+            "as numbers, with rows of equal length."
+        )
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -1,6 +1,8 @@
 """A batch of unfinished runs in a file: every array that their next block reads."""
 
+import shutil
 import tempfile
+import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,12 +52,11 @@ def glance(path: Path) -> tuple[Checkpoint, Saved]:
 def read(path: Path, like: Any, lanes: np.ndarray | None, sharding: Any) -> Any:
     """The carry, on its devices. `lanes` picks from those in the file, if it is given.
 
-    It is unpacked and mapped, since a run may fit in memory once and not twice.
+    Each array is unpacked and mapped, since a run may fit in memory once and not twice.
     """
     import jax
 
-    def placed(file: str, like: Any) -> jax.Array:
-        array = np.load(file, mmap_mode="r", allow_pickle=False)
+    def placed(array: np.ndarray, like: Any) -> jax.Array:
         if lanes is not None:
             array = array[lanes]
         raw = jax.eval_shape(jax.random.key_data, like) if _is_key(like) else like
@@ -67,12 +68,30 @@ def read(path: Path, like: Any, lanes: np.ndarray | None, sharding: Any) -> Any:
         return leaf.block_until_ready()
 
     likes, tree = jax.tree.flatten(like)
-    with tempfile.TemporaryDirectory(prefix=disk.PARTIAL, dir=path.parent) as unpacked:
-        with disk.archive(path) as (opened, about):
-            files = [opened.extract(f"{n}.npy", unpacked) for n in about["arrays"]]
-        if len(files) != len(likes):
+    with disk.archive(path) as (opened, about):
+        arrays = [_mapped(opened, name, path.parent) for name in about["arrays"]]
+    if len(arrays) != len(likes):
+        raise Unfit
+    return jax.tree.unflatten(tree, list(map(placed, arrays, likes)))
+
+
+def _mapped(archive: zipfile.ZipFile, name: str, scratch: Path) -> np.ndarray:
+    """Unpack one array into a nameless file, and map it.
+
+    JAX may keep the mapping for as long as it likes, and Windows and NFS refuse to
+    remove a mapped file. A nameless file needs no removing: it goes with its mapping.
+    """
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        with archive.open(f"{name}.npy") as member:
+            shutil.copyfileobj(member, file)
+        file.seek(0)
+        np.lib.format.read_magic(file)
+        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        if dtype.hasobject:
             raise Unfit
-        return jax.tree.unflatten(tree, list(map(placed, files, likes)))
+        return np.memmap(
+            file, dtype, "r", file.tell(), shape, "F" if is_fortran else "C"
+        )
 
 
 def _is_key(leaf: Any) -> bool:

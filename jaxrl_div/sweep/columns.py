@@ -95,7 +95,8 @@ class Columns:
         runs = batch.runs[new]
         for name in batch.outcome.keys() & self.arrays.keys():
             values = batch.outcome[name] if new.all() else batch.outcome[name][new]
-            self.arrays[name][runs, *map(slice, values.shape[1:])] = values
+            filled: tuple[Any, ...] = (runs, *map(slice, values.shape[1:]))
+            self.arrays[name][filled] = values
         self.finished[runs] = True
         self._origin[runs] = self._origins.setdefault(batch.origin, len(self._origins))
         self._seconds += batch.seconds * new.mean()
