@@ -11,7 +11,7 @@ from pathlib import Path
 import jax
 
 from jaxrl_div.errors import warn
-from jaxrl_div.sweep import batch, parcels, programs, stopping, tasks
+from jaxrl_div.sweep import batch, memory, parcels, programs, stopping, tasks
 from jaxrl_div.sweep.cluster import Cluster
 from jaxrl_div.sweep.events import WALL, Ended, Event, Finished, Notice, Tick
 from jaxrl_div.sweep.plan import Plan
@@ -31,7 +31,8 @@ def run(
     """Every event, with None whenever there has been none for a moment."""
     clock = time.perf_counter()
     with (
-        Progress(plan.num_runs, show=show_progress) as progress,
+        memory.explaining_exhaustion(plan.study.settings_type.to_save_memory),
+        Progress(plan.num_runs, show=show_progress and bool(plan.work)) as progress,
         closing(_events(plan, plan.tasks(checkpoints), stop)) as events,
     ):
         for event in events:
@@ -49,6 +50,8 @@ def run(
 def _events(
     plan: Plan, queue: Iterator[tasks.Task], stop: Callable[[], bool]
 ) -> Generator[Event | None, None, None]:
+    if not plan.work:  # A shard may have no runs.
+        return
     if plan.side_by_side:
         with (
             jax.default_device(plan.devices[0]),

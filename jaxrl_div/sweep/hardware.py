@@ -8,8 +8,11 @@ from jaxrl_div.sweep import cluster, memory
 from jaxrl_div.sweep.placement import Placement
 
 
-def find(placement: Placement) -> tuple[tuple[jax.Device, ...], bool]:
-    """All local ones of a kind, and whether a group is one `vmap` over them."""
+def find(placement: Placement, *, x64: bool) -> tuple[tuple[jax.Device, ...], bool]:
+    """Return all local devices of one kind, and whether a group is one `vmap` on them.
+
+    A TPU has no native float64, so a learner with `x64` runs there only if asked to.
+    """
     device = placement.device
     try:
         found = jax.local_devices(backend=device)
@@ -21,6 +24,8 @@ def find(placement: Placement) -> tuple[tuple[jax.Device, ...], bool]:
             f"JAX finds no {device} device. It needs the hardware, and the package "
             f"installed with its `{extra}` extra."
         ) from None
+    if x64 and device is None and found[0].platform == "tpu":
+        found = jax.local_devices(backend="cpu")
     side_by_side = schedules.side_by_side(placement.schedule, found[0].platform)
     if not side_by_side and found[0].platform != "cpu":
         if device is not None:
@@ -39,7 +44,7 @@ def free_bytes(
         return memory.for_one_run()
     stats = [device.memory_stats() or {} for device in devices]
     if devices[0].platform == "cpu" or not all("bytes_limit" in s for s in stats):
-        return memory.free() // len(devices)
+        return memory.free_here() // len(devices)
     return min(s["bytes_limit"] - s["bytes_in_use"] for s in stats)
 
 
@@ -49,5 +54,5 @@ def wave(run_bytes: int, room: int, devices: int) -> int:
     Half of each device is left for XLA's own arrays, and for a narrower copy. A
     checkpoint passes through the host, so the wave must fit there too.
     """
-    on_host = memory.free() // 2 // run_bytes // devices
+    on_host = memory.free_here() // 2 // run_bytes // devices
     return devices * max(min(room // 2 // run_bytes, on_host), 1)

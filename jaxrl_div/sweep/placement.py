@@ -19,6 +19,7 @@ class Placement(NamedTuple):
     memory: int | None = None  # bytes
     shard: tuple[int, int] = (1, 1)
     client: Any = None  # of Dask, or its scheduler's address
+    workers: int | None = None  # local worker processes, if the user has chosen
 
     @property
     def may_be_local_workers(self) -> bool:
@@ -31,7 +32,12 @@ class Placement(NamedTuple):
 
 
 def parse(
-    device: str | None, schedule: str | None, memory: Any, shard: Any, client: Any
+    device: str | None,
+    schedule: str | None,
+    memory: Any,
+    shard: Any,
+    client: Any,
+    workers: Any = None,
 ) -> Placement:
     if device is not None and device not in DEVICES:
         raise unknown("device", device, DEVICES)
@@ -43,7 +49,18 @@ def parse(
                 "use --shard (in Python, shard=)."
             )
         device = "cpu"
-    return Placement(device, schedule, _bytes(memory), _shard(shard), client)
+    if workers is not None:
+        if not re.fullmatch(r"\s*0*[1-9]\d{0,3}\s*", str(workers)):
+            raise StudyError(
+                f"workers takes a whole number from 1 to 9,999, not {workers!r}."
+            )
+        if side_by_side or device not in (None, "cpu") or client is not None:
+            raise StudyError(
+                "workers counts this machine's CPU processes, so it does not go with "
+                "an accelerator, the accelerator schedule or a Dask cluster."
+            )
+        workers, schedule = int(workers), "cpu"
+    return Placement(device, schedule, _bytes(memory), _shard(shard), client, workers)
 
 
 def _bytes(size: Any) -> int | None:

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import loky
 import numpy as np
 
 from jaxrl_div.learners import loop
 from jaxrl_div.learners.protocol import Learner
-from jaxrl_div.sweep import columns, groups, hardware, memory
+from jaxrl_div.sweep import columns, groups, hardware, memory, workers
 from jaxrl_div.sweep.checkpoints import PADDING, Checkpoint
 from jaxrl_div.sweep.groups import Group
 from jaxrl_div.sweep.journal import CHECKPOINT, Unfinished
@@ -80,7 +79,8 @@ class Plan:
             return 0
         room = memory.for_workers(self.placement.memory) - self._results_in_memory
         fitting = room // (memory.of_a_worker() + self._batch_bytes)
-        return max(min(loky.cpu_count(), self.num_tasks, fitting), 1)
+        wanted = workers.most(self.placement.workers)
+        return max(min(wanted, self.num_tasks, fitting), 1)
 
     @property
     def memory_bytes(self) -> int:
@@ -170,8 +170,8 @@ def make(
         unfinished: Checkpoints to go on from, the most advanced first.
         learner: Stands in for the study's own.
     """
-    devices, side_by_side = hardware.find(placement)
     learner = learner or study.settings_type.learner()
+    devices, side_by_side = hardware.find(placement, x64=learner.x64)
     wanted = placement.share(study.num_runs) & (True if stored is None else ~stored)
     free, limit = (
         hardware.free_bytes(placement, devices, side_by_side),
@@ -209,7 +209,7 @@ def make(
 
     layout = columns.widest(layouts)
     held = columns.bytes_in_memory(layout, study.num_runs)
-    memory.check("the results need", held, memory.free(), None, "Split the study.")
+    memory.check("the results need", held, memory.free_here(), None, "Split the study.")
     return Plan(study, placement, learner, devices, side_by_side, found, layout, work)
 
 

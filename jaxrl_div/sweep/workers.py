@@ -100,7 +100,20 @@ class Workers:
         self._ours.stop.send(None)
 
 
-def warm_up(study: "Study", limit: int | None) -> None:
+def most(chosen: int | None) -> int:
+    """Return the number of workers that the user chose, or else one for each core.
+
+    SLURM does not always bind a job to its cores, so its allowance is counted too.
+    """
+    if chosen is not None:
+        return chosen
+    allowance = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    if allowance.isdecimal():
+        return min(int(allowance), loky.cpu_count())
+    return loky.cpu_count()
+
+
+def warm_up(study: "Study", limit: int | None, chosen: int | None = None) -> None:
     """Have the first workers load their libraries while this process plans a study.
 
     How many it can use is not known yet, so only two are started. Plug-ins get new
@@ -108,7 +121,7 @@ def warm_up(study: "Study", limit: int | None) -> None:
     """
     if study.has_plugins or not _pipes.cache_info().currsize:
         fitting = memory.for_workers(limit) // memory.WORKER_BYTES - 1
-        count = max(min(study.num_runs, loky.cpu_count(), fitting, 2), 1)
+        count = max(min(study.num_runs, most(chosen), fitting, 2), 1)
         pool = Workers(count, fresh=True)
         for _ in range(count):
             pool.call(_load, study.settings_type)
