@@ -38,6 +38,9 @@ def run(
     memory: int | str | None = None,
     shard: str | tuple[int, int] | None = None,
     client: Any = None,
+    workers: int | None = None,
+    fresh: bool = False,
+    report: bool = True,
 ) -> "xr.Dataset":
     """Run a study and return its results.
 
@@ -53,11 +56,17 @@ def run(
             is for each device.
         shard: "I/N" or (I, N), to run only the I-th of N fixed shares.
         client: A Dask client, or its scheduler's address, to run on that cluster.
+        workers: How many worker processes to use, as far as they fit in memory. It
+            chooses the CPU schedule. The default is one for each available core.
+        fresh: Whether to move the results that `out` has into a subfolder, and start
+            again.
+        report: Whether to draw the figures and the page in `out`.
 
     Raises:
         StudyError: For bad input, before anything is compiled or written.
+        MemoryError: If the memory runs out during training.
     """
-    where = placement.parse(device, schedule, memory, shard, client)
+    where = placement.parse(device, schedule, memory, shard, client, workers)
     study = find(study)
     if out is None:
         with _ready(study, where) as where:
@@ -65,7 +74,9 @@ def run(
 
             return running.in_memory(study, where, progress)
 
-    results, _ = run_and_report(study, path := _path(out), where, progress)
+    results, _ = run_and_report(
+        study, path := _path(out), where, progress, fresh=fresh, report=report
+    )
 
     if results is None or results["finished"].size > study.num_runs:
         from jaxrl_div.analysis import collation
@@ -75,26 +86,38 @@ def run(
 
 
 def run_and_report(
-    study: Study, path: Path, where: Placement, progress: bool
-) -> tuple["xr.Dataset", Report] | tuple[None, None]:
-    """All that the folder then holds, and what its page says; unless it is a large
-    shard.
+    study: Study,
+    path: Path,
+    where: Placement,
+    progress: bool,
+    *,
+    fresh: bool = False,
+    report: bool = True,
+) -> tuple["xr.Dataset | None", Report | None]:
+    """Run a study in a folder, and return all its results and what its page says.
+
+    A shard of a large study gives neither. There is no page either for a shard that has
+    no runs, or if `report` is false.
     """
     with _ready(study, where) as where:
         from jaxrl_div.sweep import folders
 
-        with folders.claimed(path) as folder:
+        with folders.offering_fresh(), folders.claimed(path, fresh=fresh) as folder:
             whole = folder.admit(study)
 
             from jaxrl_div import running
+            from jaxrl_div.report import earlier
 
             planned = running.planned_for(folder, study, where)
+            if fresh:
+                running.afresh(folder, planned, progress)
+            is_unchanged = not planned.work and folder.is_up_to_date(whole)
             results = running.in_folder(folder, whole, planned, progress)
-            return (
-                (None, None)
-                if results is None
-                else (results, write_report(results, path))
-            )
+            if report and results is not None and results["finished"].any():
+                return results, write_report(results, path, (), study)
+            if not is_unchanged or earlier.predates_results(path):
+                earlier.withdraw(path)
+            return results, None
 
 
 def load(folder: PathLike) -> "xr.Dataset":
@@ -161,41 +184,62 @@ def find(study: Study | PathLike) -> Study:
     return study
 
 
-def plan(study: Study, path: Path, where: Placement) -> "Plan":
+def plan(study: Study, path: Path, where: Placement, *, fresh: bool = False) -> "Plan":
     """Check everything that could refuse the study, and size it. Nothing is written."""
     from jaxrl_div import running
     from jaxrl_div.sweep import cluster, folders
 
-    folder = folders.destination(path)
-    folder.admit(study)
-    with cluster.connected(where.client) as client:
-        return running.planned_for(folder, study, where._replace(client=client))
+    with folders.offering_fresh():
+        folder = folders.destination(path, fresh=fresh)
+        folder.admit(study)
+        with cluster.connected(where.client) as client:
+            return running.planned_for(folder, study, where._replace(client=client))
 
 
 def write_report(
-    results: "xr.Dataset", folder: Path, formats: Collection[str] = ()
+    results: "xr.Dataset",
+    folder: Path,
+    formats: Collection[str] = (),
+    asked: Study | None = None,
 ) -> Report:
-    """Draw the figures and the page, and return its summary and claims."""
-    from jaxrl_div.report import page, tables
+    """Draw the figures and the page, and return what `summarise` does."""
+    from jaxrl_div.report import page
 
-    report = tables.summarise(results), claims(results)
+    report = summarise(results, folder, asked)
     page.write(results, folder, *report, formats)
     return report
 
 
-def claims(results: "xr.Dataset") -> "Judged | None":
-    """The published claims that the study names, judged if its settings are theirs."""
-    from jaxrl_div.report.claims import judge
+def summarise(results: "xr.Dataset", folder: Path, asked: Study | None) -> Report:
+    """Return the summary of a folder's results, and the claims as `claims` does."""
+    from jaxrl_div.report import tables
+
+    table, judged = tables.summarise(results), claims(results, asked, folder)
+    if judged is not None and judged.part is not None:
+        runs, seeds = judged.part["finished"].size, judged.part.sizes["seed"]
+        note = (
+            f"The claims are judged on {runs:,} of the folder's runs: a finished study "
+            f"with {seeds:,} of its {results.sizes['seed']:,} seeds."
+        )
+        table = table._replace(notes=[*table.notes, note])
+    return table, judged
+
+
+def claims(
+    results: "xr.Dataset", asked: Study | None = None, folder: Path | None = None
+) -> "Judged | None":
+    """Return the claims that the study names, judged if its settings are the published.
+
+    They are judged on the runs of `asked` if those are finished, and otherwise on the
+    seeds that are complete in `folder`.
+    """
+    from jaxrl_div.report.claims import judge_finished_part
 
     name = results.attrs["claims"]
     published = find(name) if name in BUILT_IN else None
     if published is None or published.kind != results.attrs["kind"]:
         return None
-    try:
-        ran = files.loads(results.attrs["study"])
-    except StudyError:  # it ran on files, or on an environment not registered here
-        return judge(name, results, unchanged=False)
-    return judge(name, results, unchanged=published.has_settings_of(ran))
+    return judge_finished_part(results, published, asked, folder)
 
 
 @contextmanager
@@ -204,7 +248,7 @@ def _ready(study: Study, where: Placement) -> Iterator[Placement]:
     from jaxrl_div.sweep import cluster, workers
 
     if where.may_be_local_workers:
-        workers.warm_up(study, where.memory)
+        workers.warm_up(study, where.memory, where.workers)
     with cluster.connected(where.client) as client:
         yield where._replace(client=client)
 

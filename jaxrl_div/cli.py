@@ -18,13 +18,22 @@ from jaxrl_div import api
 from jaxrl_div.errors import StudyError, StudyWarning, unknown
 from jaxrl_div.report import FORMATS
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import cache, files, overrides, placement, process, stopping
+from jaxrl_div.sweep import (
+    cache,
+    files,
+    outputs,
+    overrides,
+    placement,
+    process,
+    stopping,
+)
 
 if TYPE_CHECKING:
     from jaxrl_div.sweep.plan import Plan
 
 REPORT_BYTES = 2_000_000  # typical figures and page
 GO_ON = "What is stored is safe, and the same command goes on from there."
+GO_ON_AFTER_FRESH = "What is stored is safe. To go on, leave out --fresh."
 
 app = typer.Typer(
     help="Find out when and why value-based reinforcement learning diverges.",
@@ -111,30 +120,54 @@ def run(
     scheduler: Annotated[
         str | None, _option("--scheduler", "ADDRESS", "Run on this Dask cluster.")
     ] = None,
+    workers: Annotated[
+        str | None,
+        _option("--workers", "N", "CPU worker processes. Default: one for each core."),
+    ] = None,
+    fresh: Annotated[
+        bool,
+        typer.Option(
+            "--fresh", help="Move the folder's results aside and start again."
+        ),
+    ] = False,
+    no_report: Annotated[
+        bool, typer.Option("--no-report", help="Draw no figures and no page.")
+    ] = False,
     dry_run: Annotated[
         bool,
         typer.Option("--dry-run", help="Print runs, compilations, memory and disk."),
     ] = False,
 ) -> None:
     """Run a study or go on with it, store its results and draw its report."""
-    with _exit_status(), cache.for_the_command():
+    with _exit_status(GO_ON_AFTER_FRESH if fresh else GO_ON), cache.for_the_command():
         chosen = overrides.apply(
             api.find(study), seeds=seeds, only=only or [], fixed=fixed or []
         )
-        where = placement.parse(device, schedule, memory, shard, scheduler)
+        where = placement.parse(device, schedule, memory, shard, scheduler, workers)
         # The jobs of an array run at once, and a folder takes one at a time.
         share = ".shard-{}-of-{}".format(*where.shard) if shard else ""
         folder = out or Path("results", _folder_name(chosen.name) + share)
         if where.device == "cpu":  # our own process can leave a GPU untouched
             os.environ["JAX_PLATFORMS"] = "cpu"
+        path = folder.expanduser()
         if dry_run:
-            _print_plan(api.plan(chosen, folder.expanduser(), where), folder)
+            _print_plan(api.plan(chosen, path, where, fresh=fresh), folder, fresh)
             return
-        results, said = api.run_and_report(chosen, folder.expanduser(), where, True)
-        if results is None or said is None:
+        results, said = api.run_and_report(
+            chosen, path, where, True, fresh=fresh, report=not no_report
+        )
+        if not where.share(chosen.num_runs).any():
+            print(
+                f"There is nothing to do: shard {shard} has none of the study's "
+                f"{chosen.num_runs:,} runs."
+            )
+            return
+        if results is None:
             print(f"The shard is stored in {folder}. Join all of them with `merge`.")
             return
-        _print_report(said, folder)
+        _print_report(
+            said or api.summarise(results, path, chosen), folder, not no_report
+        )
         if (others := results["finished"].size - chosen.num_runs) > 0:
             print(f"It covers the whole folder, which has {others:,} runs more.")
 
@@ -172,7 +205,7 @@ def report(
 
 
 @contextmanager
-def _exit_status() -> Iterator[None]:
+def _exit_status(go_on: str = GO_ON) -> Iterator[None]:
     """2 for bad input, 130 when interrupted, and 1 for a failure of the machine."""
     try:
         with (
@@ -185,13 +218,15 @@ def _exit_status() -> Iterator[None]:
     except StudyError as error:
         _fail(f"error: {error}", 2)
     except KeyboardInterrupt:
-        _fail(f"interrupted. {GO_ON}", 130)
+        _fail(f"interrupted. {go_on}", 130)
     except BrokenExecutor:
-        _fail(f"error: a worker was killed, perhaps for lack of memory. {GO_ON}", 1)
+        _fail(f"error: a worker was killed, perhaps for lack of memory. {go_on}", 1)
+    except MemoryError as error:
+        _fail(f"error: {str(error).rstrip('.') or 'the memory ran out'}. {go_on}", 1)
     except BrokenPipeError:
         raise  # typer ends quietly
     except OSError as error:
-        _fail(f"error: {str(error).rstrip('.')}. {GO_ON}", 1)
+        _fail(f"error: {str(error).rstrip('.')}. {go_on}", 1)
 
 
 def _warn(message: Warning | str, *where: object, **others: object) -> None:
@@ -208,8 +243,10 @@ def _folder_name(name: str) -> str:
     return re.sub(r"[^\w.\- ]", "_", name).strip(". ")[:60] or "study"
 
 
-def _print_plan(plan: "Plan", folder: Path) -> None:
+def _print_plan(plan: "Plan", folder: Path, is_fresh: bool) -> None:
     from rich.filesize import decimal
+
+    from jaxrl_div.sweep import fresh
 
     study = plan.study
     factors = [f"{len(axis.labels)} {axis.name}" for axis in study.axes]
@@ -230,10 +267,16 @@ def _print_plan(plan: "Plan", folder: Path) -> None:
     print(f"device        {plan.devices[0].platform}, {how}")
     print(f"memory        about {decimal(plan.memory_bytes)}")
     print(f"disk          about {decimal(plan.disk_bytes + REPORT_BYTES)} in {folder}")
+    if is_fresh and (aside := fresh.destination(folder.expanduser())):
+        print(f"fresh         the earlier results would move to {aside}")
 
 
-def _print_report(report: api.Report, folder: Path) -> None:
+def _print_report(report: api.Report, folder: Path, has_page: bool = True) -> None:
     from jaxrl_div.report import terminal
 
     terminal.show(*report)
-    print(f"\nReport: {folder / 'report.html'}")
+    path = folder.expanduser()
+    if has_page and (page := outputs.latest(path, outputs.PAGE)):
+        print(f"\nReport: {folder / page.name}")
+    else:
+        print(f"\nResults: {folder}")

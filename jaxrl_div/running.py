@@ -14,6 +14,7 @@ from jaxrl_div.sweep import (
     engine,
     fingerprints,
     folders,
+    fresh,
     joining,
     plan,
     stopping,
@@ -47,11 +48,19 @@ def planned_for(folder: Folder, study: Study, placement: Placement) -> Plan:
     return planned
 
 
+def afresh(folder: Folder, planned: Plan, progress: bool) -> None:
+    """Move the folder's results aside, now that nothing can refuse the study."""
+    _ = planned.fingerprints  # This traces the user's code, which may still fail.
+    if (aside := fresh.set_aside(folder.path)) and progress:
+        print(f"The earlier results are now in {aside}", file=sys.stderr)
+
+
 def in_folder(
     folder: Folder, whole: Study, planned: Plan, progress: bool
 ) -> xr.Dataset | None:
     """The results of `whole`, or None if a shard of a large study is left in pieces."""
     study, sources = planned.study, folder.with_runs()
+    folder.adopt_tables()
     stored = folder.has(study)
     if progress and stored.any():
         said = f"{stored.sum():,} of {study.num_runs:,} runs are stored already"
@@ -94,4 +103,5 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
     needed = columns.bytes_on_disk(layout, whole.num_runs)
     folders.check_room(folder.path, needed, "Make room, or merge elsewhere.")
     (folder.path / folders.JOURNALS).mkdir(exist_ok=True)  # marks the folder as ours
+    folder.adopt_tables()
     return collation.store(folder, whole, sources)

@@ -31,6 +31,7 @@ STUDIES = {
     ),
 }
 QUICK = STUDIES["planning"]
+TINY = replace(QUICK, grid={"gamma": [0.8, 0.99]}, seeds=2)
 every_learner = pytest.mark.parametrize("kind", STUDIES)
 
 

@@ -68,6 +68,10 @@ BAD_WORDS = {
     "run two-tricks --memory 1MB": "and 1.0 MB is allowed",
     "run two-tricks --shard 3/2": "shard takes I/N",
     "run two-tricks --shard 0/0": "shard takes I/N",
+    "run two-tricks --workers 0": "workers takes a whole number",
+    "run two-tricks --workers 1.5": "workers takes a whole number",
+    "run two-tricks --workers 2 --schedule accelerator": "does not go with",
+    "run two-tricks --workers 2 --device gpu": "does not go with",
     "run two-tricks --scheduler x --device gpu": "Dask workers run on their CPUs",
 }
 

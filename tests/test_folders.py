@@ -21,6 +21,7 @@ from matplotlib import pyplot
 from sweeps import (
     QUICK,
     STUDIES,
+    TINY,
     assert_same,
     changed,
     computed,
@@ -32,9 +33,9 @@ from sweeps import (
 import jaxrl_div as jd
 from jaxrl_div import api
 from jaxrl_div.analysis import collation, inventory
-from jaxrl_div.report import claims, tables
-from jaxrl_div.report.findings import Verdict
-from jaxrl_div.sweep import files, joining, placement
+from jaxrl_div.report import claims, gallery, tables
+from jaxrl_div.report.findings import Claim, Finding, Publication, Verdict, exactly
+from jaxrl_div.sweep import columns, files, joining, placement
 
 KEPT = Path(__file__).parent / "stored"
 missing_runs = pytest.mark.filterwarnings("ignore:.*runs are missing")
@@ -182,6 +183,67 @@ def test_merged_shards_equal_the_whole(kind, tmp_path, undisturbed, no_report):
     jd.merge(shards[:0:-1], merged := tmp_path / "merged")
     assert_same(jd.merge(shards[:2], merged), undisturbed(kind))
     assert contents(tmp_path).items() >= before.items()
+
+
+@pytest.mark.slow
+@missing_runs
+@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+@pytest.mark.parametrize("in_memory_bytes", [2**28, 0], ids=["small", "large"])
+def test_an_empty_shard_has_nothing_to_do_and_merges(
+    schedule, in_memory_bytes, command, monkeypatch, no_report
+):
+    monkeypatch.setattr(columns, "IN_MEMORY_BYTES", in_memory_bytes)
+    Path("s.toml").write_text(files.dumps(study := replace(TINY, seeds=1)))
+    for _ in range(2):
+        result = command(
+            "run", "s.toml", "--out", 3, "--shard", "3/3", "--schedule", schedule
+        )
+        assert result.exit_code == 0, result.output
+        assert "nothing to do" in result.stdout
+    assert not jd.run(study, shard="3/3", schedule=schedule).finished.any()
+    assert not jd.merge(["3"], "all").finished.any()
+    for shard in "12":
+        jd.run(study, shard, shard=f"{shard}/3", device="cpu")
+    assert jd.merge([*"312"], "all").equals(jd.run(study, device="cpu"))
+
+
+@pytest.mark.slow
+def test_a_finished_study_keeps_its_verdicts_in_a_folder_with_gaps(
+    command, monkeypatch
+):
+    # The published study is made small, and its claim is true of two seeds alone.
+    published = replace(api.find("cmac-init"), grid=QUICK.grid, settings=QUICK.settings)
+    Path("s.toml").write_text(files.dumps(published))
+    monkeypatch.setitem(api.BUILT_IN, "cmac-init", Path("s.toml").absolute())
+
+    def has_two_seeds(results):
+        return Finding("", exactly(results.finished.shape == (2, 2, 2)))
+
+    publication = Publication("", [Claim("Two seeds.", "", [has_two_seeds])])
+    monkeypatch.setitem(claims.PUBLICATIONS, "cmac-init", publication)
+    monkeypatch.setattr(gallery, "of", lambda results: [])
+
+    def verdict(words):
+        result = command(*words.split())
+        assert result.exit_code == 0, result.output
+        return re.search(r"Two seeds\. +(.*\S)", result.stdout)[1]
+
+    folder = "results/cmac-init"
+    assert verdict("run cmac-init --seeds 2") == "holds"
+    assert verdict("run cmac-init --seeds 3 --only update=standard") == "fails"
+    assert verdict("run cmac-init --seeds 2") == "holds"
+    assert verdict("run cmac-init --seeds 1 --no-report") == "fails"
+    assert verdict(f"report {folder}") == "holds"
+    assert "judged on 8 of the folder" in Path(folder, "report.html").read_text("utf-8")
+
+    # The seeds that a stopped command happens to have completed do not count.
+    stopped = mock.patch.object(collation, "store", side_effect=KeyboardInterrupt)
+    with stopped, pytest.raises(KeyboardInterrupt):
+        jd.run(replace(published, seeds=4), folder, shard="3/4")
+    assert verdict(f"report {folder}") == "holds"
+    assert verdict("run cmac-init --seeds 3") == "fails"
+    jd.run(replace(published, grid=QUICK.grid | {"gamma": [0.5]}, seeds=1), folder)
+    assert verdict("run cmac-init --seeds 2") == "holds"
 
 
 def test_merge_names_missing_runs_and_refuses_another_study(command, no_report):

@@ -2,16 +2,20 @@
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
+import jax
 import loky
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 from helpers import planned
-from sweeps import QUICK, STUDIES, assert_same, changed, every_learner
+from sweeps import QUICK, STUDIES, TINY, assert_same, changed, every_learner
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import columns, folders, memory, placement
+from jaxrl_div.sweep import columns, files, folders, memory, placement, plan, workers
 
 CARTPOLE = jd.Study(settings={"env": "CartPole-v1", "steps": 100_000}, seeds=1000)
 ROW = 64  # bytes of a CartPole transition
@@ -24,6 +28,93 @@ def test_a_thousand_runs_of_1e5_slots_go_in_waves_under_1_gb():
     assert max(map(len, batches)) * 100_000 * ROW < 10**9 * len(waves.devices)
     runs = np.concatenate(batches)
     assert sorted(runs[runs >= 0]) == list(range(1000))
+
+
+@pytest.fixture(autouse=True)
+def outside_slurm(monkeypatch):
+    monkeypatch.delenv("SLURM_CPUS_PER_TASK", raising=False)
+
+
+@pytest.mark.parametrize(
+    ("allowance", "chosen", "count"),
+    [("4", None, 4), ("99", None, 64), ("", None, 64), ("4", 7, 7), ("", "70", 70)],
+)
+def test_slurm_or_the_user_sets_the_workers(allowance, chosen, count, monkeypatch):
+    monkeypatch.setattr(loky, "cpu_count", lambda: 64)
+    monkeypatch.setattr(memory, "free", lambda: 10**12)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", allowance)
+    where = placement.parse("cpu", None, None, None, None, chosen)
+    assert plan.make(CARTPOLE, where).workers == count
+
+
+@pytest.mark.slow
+def test_the_chosen_number_of_workers_runs(monkeypatch):
+    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    assert jd.run(TINY, workers=1).workers == 1
+
+
+def test_float64_learners_leave_a_tpu_alone_unless_asked(monkeypatch):
+    tpu = SimpleNamespace(platform="tpu", memory_stats=dict)
+    cpus = jax.local_devices(backend="cpu")
+    monkeypatch.setattr(
+        jax, "local_devices", lambda backend=None: cpus if backend == "cpu" else [tpu]
+    )
+
+    def platform(kind, device=None):
+        return plan.make(STUDIES[kind], placement.Placement(device)).devices[0].platform
+
+    assert [platform(kind) for kind in ("dqn", "linear", "planning")] == [
+        "tpu",
+        "cpu",
+        "cpu",
+    ]
+    assert platform("planning", "tpu") == "tpu"
+
+
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="there is no ulimit -v")
+@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+def test_a_limit_on_address_space_counts(schedule, monkeypatch):
+    huge = changed(CARTPOLE, steps=2 * 10**8, capacity=2 * 10**8)
+    monkeypatch.setattr(memory, "free", lambda: 10**12)
+    planned(huge, schedule)
+    monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (5 * 10**9, -1))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(vms=0))
+    with pytest.raises(jd.StudyError, match=r"12\.8 GB .* GB is free.*`capacity`"):
+        planned(huge, schedule)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
+@pytest.mark.parametrize("library", ["jax.numpy", "numpy"])
+def test_running_out_of_memory_gets_one_message(
+    schedule, library, command, monkeypatch
+):
+    def allocate(*_):
+        """Ask for more than any address space holds. A worker may run this."""
+        import importlib
+
+        with jax.default_device(jax.devices("cpu")[0]):
+            importlib.import_module(library).ones((2**28, 2**28), "uint8").item(0)
+
+    if schedule == "cpu":
+        monkeypatch.setattr(
+            workers.Workers, "submit", lambda pool, _: pool.call(allocate)
+        )
+    else:
+        monkeypatch.setattr("jaxrl_div.sweep.batch.Batch.begin", allocate)
+    Path("s.toml").write_text(files.dumps(TINY))
+    result = command("run", "s.toml", "--schedule", schedule)
+    assert result.exit_code == 1
+    assert result.stderr.splitlines()[-1].startswith("error: the memory ran out")
+    assert "Use fewer features" in result.stderr
+
+
+def test_other_failures_are_not_blamed_on_memory():
+    with (
+        pytest.raises(RuntimeError, match="INTERNAL"),
+        memory.explaining_exhaustion(""),
+    ):
+        raise jax.errors.JaxRuntimeError("INTERNAL: a bug")
 
 
 def test_workers_are_as_many_as_fit(monkeypatch):
@@ -97,9 +188,9 @@ def test_sizes(size, count):
 def test_one_run_at_a_time_equals_two(kind, monkeypatch, undisturbed):
     expected = undisturbed(kind)
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)
-    for limit, workers in ((None, 2), ("100MB", 1)):
+    for limit, count in ((None, 2), ("100MB", 1)):
         found = jd.run(STUDIES[kind], device="cpu", memory=limit)
-        assert found.workers == workers
+        assert found.workers == count
         assert_same(found, expected)
 
 

@@ -169,6 +169,27 @@ def test_a_bad_checkpoint_costs_only_its_own_progress(fault, tmp_path, every_blo
     assert_same_outcome(found, expected)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/self/maps")
+@pytest.mark.usefixtures("on_the_cpu")
+def test_a_run_resumes_where_mapped_files_cannot_be_removed(
+    tmp_path, every_block, monkeypatch
+):
+    def unlink(path, *, dir_fd=None, unlink=os.unlink):
+        mappings = Path("/proc/self/maps").read_text().splitlines()
+        if any(line.endswith(f"/{Path(path).name}") for line in mappings):
+            raise PermissionError(errno.EACCES, "the file is mapped", path)
+        unlink(path, dir_fd=dir_fd)
+
+    task = next(planned(LONG["planning"]).tasks(tmp_path))
+    expected, _, total = attempt(task._replace(checkpoint=None), False)
+    attempt(task, True)
+    monkeypatch.setattr(os, "unlink", unlink)
+    found, said, updates = attempt(task, False)
+    assert not said
+    assert updates < total
+    assert_same_outcome(found, expected)
+
+
 def test_a_run_that_moves_to_another_device_records_both():
     here = origins.here("cpu", "one")
     moved = origins.continued(here, origins.here("cpu", "two"))
@@ -230,7 +251,7 @@ def test_a_killed_study_goes_on_to_the_same_results(kind, tmp_path, capsys):
     assert computed(capsys) == study.num_runs - partial.finished.sum()
     assert_same(found, jd.run(study, device="cpu"))
     names = {path.name for path in folder.iterdir()}
-    assert names == {"results.nc", "runs.csv", "study.toml"}
+    assert names == {"results.nc", "runs.csv", "study.toml", ".written"}
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")

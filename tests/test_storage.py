@@ -21,7 +21,7 @@ def copy(stored, tmp_path):
 
 def test_the_folder_opens_with_plain_xarray(stored):
     _, folder, results = stored
-    names = {path.name for path in folder.iterdir()}
+    names = {path.name for path in folder.iterdir()} - {".written"}
     assert names == {"study.toml", "results.nc", "runs.csv", "figures", "report.html"}
     with xr.open_dataset(folder / "results.nc") as opened:
         assert opened.identical(results)

@@ -8,7 +8,9 @@ from typing import Any
 import xarray as xr
 
 from jaxrl_div.analysis.judging import judge
-from jaxrl_div.sweep import columns, folders, joining, results, storage
+from jaxrl_div.errors import warn
+from jaxrl_div.sweep import columns, disk, folders, joining, results, storage
+from jaxrl_div.sweep.checksums import Replaced
 from jaxrl_div.sweep.columns import Columns, Layout
 from jaxrl_div.sweep.events import Finished
 from jaxrl_div.sweep.folders import Folder, Source
@@ -59,12 +61,21 @@ def store(
     folder: Folder, study: Study, sources: Sequence[Source], workers: int = 0
 ) -> xr.Dataset:
     """Write the results of a claimed folder, and only then remove what they replace."""
-    stored = folder.stored
-    if stored and [stored] == [*sources] and stored.is_of(study):
+    if [*sources] == [folder.stored] and folder.is_up_to_date(study):
         written = storage.load(folder.path)
     else:
         gathered = of_sources(study, sources, workers, folder.path)
-        written = storage.save(gathered, study, folder.path)
+        try:
+            written = storage.save(gathered, study, folder.path)
+        except disk.Held as error:
+            if not set(sources) <= set(folder.sources):
+                raise  # The runs of a merge would be nowhere in this folder.
+            warn(
+                f"{error} The new runs are safe in {folders.JOURNALS}, where jd.load "
+                "finds them. Close that program, and run the study again to add them."
+            )
+            storage.save_tables(gathered, folder.path)
+            return storage.located(gathered, folder.path)
     storage.save_tables(written, folder.path)
     folder.tidy(study, written["finished"].values.ravel())
     return written
@@ -79,7 +90,7 @@ def load(path: Path) -> xr.Dataset:
         if (sources := folder.shown()) == [folder.stored]:
             return storage.load(path)
         found = of_sources(folders.whole_of(sources), sources)
-    except FileNotFoundError:  # that study has just put them all in one file
+    except (FileNotFoundError, Replaced):  # The study has just put them in one file.
         return storage.load(path)
     return storage.located(found, path)
 

@@ -1,11 +1,14 @@
 """Published claims beside what was measured."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import xarray as xr
 
+from jaxrl_div.errors import StudyError
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.findings import Claim, Finding, NotRun, Verdict, overall
 from jaxrl_div.report.published import (
@@ -21,7 +24,9 @@ from jaxrl_div.report.published import (
     triad,
     two_tricks,
 )
+from jaxrl_div.sweep import files, joining, storage
 from jaxrl_div.sweep.results import axes
+from jaxrl_div.sweep.study import Study
 
 PUBLICATIONS = {
     "two-tricks": two_tricks.PUBLICATION,
@@ -52,14 +57,47 @@ class Judged(NamedTuple):
     caveat: str
     claims: list[JudgedClaim]
     drawings: list[Callable[[xr.Dataset], Iterable[Captioned]]]
+    part: xr.Dataset | None = None  # the runs that were judged, if not all of them were
 
     def figures(self, results: xr.Dataset) -> list[Captioned]:
         """The study's own figures, as far as their runs are there."""
+        if self.part is not None and not results["finished"].all():
+            results = self.part
         found: list[Captioned] = []
         for drawing in self.drawings:
             with suppress(NotRun):
                 found += drawing(results)
         return found
+
+
+def judge_finished_part(
+    results: xr.Dataset, published: Study, asked: Study | None, folder: Path | None
+) -> Judged:
+    """Judge the claims on a finished study within the results, if there is one.
+
+    Args:
+        published: The built-in study that makes the claims.
+        asked: The study that has just been run, whose own runs come first.
+        folder: Where the results are stored. If runs are missing, the seeds that are
+            complete in its `results.nc` are judged.
+    """
+    name = results.attrs["claims"]
+    try:
+        ran = files.loads(results.attrs["study"])
+    except StudyError:  # It ran on files, or on an environment not registered here.
+        return judge(name, results, unchanged=False)
+
+    def candidates() -> Iterator[Study]:
+        if asked is not None and asked.num_runs < ran.num_runs:
+            yield asked
+        if folder is not None and not results["finished"].all():
+            yield from _complete_part(folder)
+
+    for study in filter(published.has_settings_of, candidates()):
+        part = _select(results, ran, study)
+        if part["finished"].all():
+            return judge(name, part, unchanged=True)._replace(part=part)
+    return judge(name, results, unchanged=published.has_settings_of(ran))
 
 
 def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> Judged:
@@ -78,6 +116,31 @@ def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> Judged:
         )
     judged = [_judge(claim, results, not caveat) for claim in claims]
     return Judged(source, caveat, judged, [] if caveat else [*drawings])
+
+
+def _complete_part(folder: Path) -> Iterator[Study]:
+    """Yield the folder's study with the seeds that have all their runs, if any do.
+
+    The runs of a command that has not ended are left out. Short runs finish first, so
+    the seeds that such a command has completed are not a fair sample.
+    """
+    if not (folder / storage.RESULTS).exists():
+        return
+    stored = storage.Stored(folder)
+    study = stored.study
+    complete = stored.finished.reshape(len(study.cells), -1).all(0)
+    if complete.any():
+        yield joining.narrowed(study, np.tile(complete, len(study.cells)))
+
+
+def _select(results: xr.Dataset, ran: Study, study: Study) -> xr.Dataset:
+    """Return the runs of `study` from the results of `ran`, which has them all."""
+    wanted = {axis.name: axis.labels for axis in study.axes}
+    places = {
+        dimension: [axis.labels.index(label) for label in wanted[axis.name]]
+        for dimension, axis in zip(axes(results), ran.axes, strict=True)
+    }
+    return results.isel(places).sel(seed=study.seed_list)
 
 
 def _judge(claim: Claim, results: xr.Dataset, decide: bool) -> JudgedClaim:

@@ -1,8 +1,8 @@
 """The figures and the self-contained page of a results folder."""
 
 import base64
-import os
 from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ from matplotlib import style
 from matplotlib.figure import Figure
 
 from jaxrl_div.analysis import inventory
-from jaxrl_div.report import FORMATS, gallery, panels
+from jaxrl_div.report import earlier, gallery, panels
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.claims import Judged
 from jaxrl_div.report.tables import Table
+from jaxrl_div.sweep import outputs
 
 PANELS_A_FIGURE = 12
 MAX_PANELS = 48
@@ -32,13 +33,11 @@ def write(
 ) -> None:
     """Figures are PNG, in `formats`, and in any format that the last report had."""
     chosen = (claims and claims.figures(results)) or gallery.of(results)
-    (home := folder / "figures").mkdir(exist_ok=True)
-    wanted = {"png", *formats}
-    for path in _earlier(home):  # a report of fewer runs may have had other figures
-        wanted.add(path.suffix[1:])
-        path.unlink()
+    # A report of fewer runs may have had other figures, so all the old ones go.
+    wanted = {"png", *formats, *earlier.clear(folder)}
+    (folder / outputs.FIGURES).mkdir(exist_ok=True)
     with style.context(STYLE):
-        figures = [each for one in chosen for each in _saved(one, home, wanted)]
+        figures = [each for one in chosen for each in _saved(one, folder, wanted)]
     most = max((len(one.chart.panels) for one in chosen), default=0)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
@@ -58,7 +57,7 @@ def write(
         figures=figures,
         panels_left_out=max(most - MAX_PANELS, 0),
     )
-    (folder / "report.html").write_text(text, "utf-8")
+    outputs.write_text(folder, outputs.PAGE, text)
 
 
 def _saved(
@@ -77,21 +76,10 @@ def _saved(
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)
         name = stem if number == 1 else f"{stem}_{number}"
-        for path in (folder / f"{name}.{suffix}" for suffix in formats):
-            figure.savefig(path, metadata={"Creator": _mark(path)})
-        yield caption, base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
+        paths = {each: _write(figure, folder, f"{name}.{each}") for each in formats}
+        yield caption, base64.b64encode(paths["png"].read_bytes()).decode()
 
 
-def _mark(path: Path) -> str:
-    """With the name, so that a copy under another is the user's."""
-    return f"jaxrl-div report: {path.name}"
-
-
-def _earlier(folder: Path) -> list[Path]:
-    """The figures of the report before. Each format keeps its metadata as text."""
-    files = (path for suffix in FORMATS for path in folder.glob(f"*.{suffix}"))
-    return [
-        path
-        for path in files
-        if path.is_file() and os.fsencode(_mark(path)) in path.read_bytes()
-    ]
+def _write(figure: Figure, folder: Path, name: str) -> Path:
+    save = partial(figure.savefig, metadata={"Creator": earlier.figure_mark(name)})
+    return outputs.write(folder, f"{outputs.FIGURES}/{name}", save)

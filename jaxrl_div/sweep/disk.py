@@ -20,6 +20,10 @@ class Damaged(Exception):
     """An archive is not as it was written."""
 
 
+class Held(OSError):
+    """A file cannot be replaced, as on Windows while another program has it open."""
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` once it is on the disk."""
@@ -28,7 +32,14 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError:
+            raise Held(
+                f"cannot replace {path}: another program may have it open."
+            ) from None
+    except Held:
+        raise
     except OSError as error:
         raise cannot_write(path, error) from None
     finally:

@@ -14,7 +14,7 @@ from jaxrl_div.learners import loop
 from jaxrl_div.learners.settings import Settings
 from jaxrl_div.problems.plugin import Plugin
 from jaxrl_div.sweep import groups
-from jaxrl_div.sweep.folders import Folder, Source, occupied
+from jaxrl_div.sweep.folders import Folder, Occupied, Source, occupied
 from jaxrl_div.sweep.plan import Plan
 from jaxrl_div.sweep.study import Study
 
@@ -54,7 +54,7 @@ def check_unchanged(folder: Folder, plan: Plan) -> None:
                 folder.path, f"results of an earlier version of {listed}"
             )
             lines = islice(_difference(source.study, study, names), MOST_LINES)
-            raise StudyError("\n".join([str(refusal), *lines]))
+            raise Occupied("\n".join([str(refusal), *lines]))
 
 
 def check_agree(sources: Sequence[Source]) -> None:

@@ -12,27 +12,35 @@ import numpy as np
 from rich.filesize import decimal
 
 from jaxrl_div.errors import StudyError
-from jaxrl_div.problems.catalogue import any_id
-from jaxrl_div.sweep import disk, files, joining, storage
+from jaxrl_div.sweep import disk, edits, joining, outputs, storage
 from jaxrl_div.sweep.checkpoints import PADDING
 from jaxrl_div.sweep.journal import HEADER, JOURNALS, Journal, Unfinished
-from jaxrl_div.sweep.storage import RESULTS, STUDY, Stored
+from jaxrl_div.sweep.outputs import STUDY
+from jaxrl_div.sweep.storage import RESULTS, Stored
 from jaxrl_div.sweep.study import Study
 
 LOCK = ".lock"
 LITTER = LOCK, disk.PARTIAL, ".results.nc.partial", ".DS_Store"  # starts of names
 FOREIGN = "files that this study did not write"
+ELSEWHERE = "Choose another folder with --out (in Python, out=)"
 
 Source = Stored | Journal
 
 
-class Folder:
-    """As it was when this was made."""
+class Occupied(StudyError):
+    """A folder of ours holds results that are in the way of a new study."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.journals = list(Journal.all_in(path))
-        self.stored = Stored(path) if (path / RESULTS).exists() else None
+
+class Folder:
+    """A results folder as it was when this object was made.
+
+    With `fresh`, it is the folder as it will be once its results are moved aside.
+    """
+
+    def __init__(self, path: Path, *, fresh: bool = False) -> None:
+        self.path, self.fresh = path, fresh
+        self.journals = [] if fresh else list(Journal.all_in(path))
+        self.stored = None if fresh or not (path / RESULTS).exists() else Stored(path)
 
     @property
     def sources(self) -> list[Source]:
@@ -45,9 +53,7 @@ class Folder:
     def shown(self) -> list[Source]:
         """Those that have runs, or else the study that is about to have some."""
         if not (sources := self.with_runs() or self.sources[-1:]):
-            raise StudyError(
-                f"{self.path} is not a results folder: it has no {RESULTS}."
-            )
+            raise storage.no_results(self.path)
         return sources
 
     def admit(self, study: Study) -> Study:
@@ -60,9 +66,26 @@ class Folder:
                     )
             whole = reduce(joining.joined, [*map(_kept, self.with_runs()), study])
         except StudyError as error:
-            raise occupied(self.path, "a study with other settings", error) from None
-        self._check_unedited(whole)
+            detail = str(error).rstrip(".")
+            if edits.is_cut_short(self.path, self._texts):
+                detail += f". If you ran {self.path / STUDY}, that file is cut short"
+            raise occupied(self.path, "a study with other settings", detail) from None
+        self._check_study_file(whole)
         return whole
+
+    def is_up_to_date(self, whole: Study) -> bool:
+        """Return whether `results.nc` is of this study and has every finished run."""
+        stored = self.stored
+        return (
+            stored is not None and self.with_runs() == [stored] and stored.is_of(whole)
+        )
+
+    def adopt_tables(self) -> None:
+        """Log the unedited tables of an earlier release, so that they may be replaced.
+
+        They are recognised by the stored runs, so call this before any of those change.
+        """
+        edits.adopt_unedited(self.path, self._texts, self.stored)
 
     def has(self, study: Study) -> np.ndarray:
         """Whether each run of an admitted study is finished."""
@@ -92,7 +115,7 @@ class Folder:
         journal.open()
         self.journals = [*(j for j in self.journals if j is not journal), journal]
         if self.stored is None:
-            disk.write_text(self.path / STUDY, journal.text)
+            outputs.write_text(self.path, STUDY, journal.text)
         return journal
 
     def tidy(self, whole: Study, finished: np.ndarray) -> None:
@@ -110,36 +133,43 @@ class Folder:
             with suppress(OSError):  # unless it still holds something
                 each.rmdir()
 
-    def _check_unedited(self, whole: Study) -> None:
-        """Its study file is written anew, which must lose nothing of the user's."""
-        path = self.path / STUDY
-        if not path.exists():
+    def _check_study_file(self, whole: Study) -> None:
+        """Refuse to go on under a `study.toml` that was edited to other settings."""
+        if self.fresh:
             return
+        edited = edits.edited_study(self.path, self._texts, self.stored)
         try:
-            with any_id():
-                texts = [source.text.encode() for source in self.sources]
-                if path.read_bytes().replace(b"\r\n", b"\n") in texts:
-                    return
-                edited = files.read(path)
-                if self.stored:
-                    edited = storage.as_it_ran(edited, self.stored.attrs)
-            if joining.joined(edited, whole) is not whole:
-                raise StudyError("it has seeds or labels that this study leaves out")
+            if edited is not None:
+                joining.joined(edited, whole)
         except StudyError as error:
             raise occupied(self.path, f"a {STUDY} with other settings", error) from None
 
+    @property
+    def _texts(self) -> list[str]:
+        return [source.text for source in self.sources]
 
-def destination(path: Path) -> Folder:
-    """A folder to write to: new, empty, or ours."""
-    _check_is_ours(path)
+
+def destination(path: Path, *, fresh: bool = False) -> Folder:
+    """Return a folder to write to, which must be new, empty or ours."""
+    is_marked = _check_is_ours(path)
+    if fresh and is_marked:
+        return Folder(path, fresh=True)
+    if storage.has_lost_results(path) and not (path / JOURNALS).exists():
+        contents = f"the table of a study whose {RESULTS} was moved or deleted"
+        raise occupied(path, contents)
     try:
-        return Folder(path)
+        folder = Folder(path)
+        if folder.stored and not fresh:
+            folder.stored.verify()
     except StudyError as error:
-        raise occupied(path, f"{FOREIGN} or cannot read", error) from None
+        if is_marked:
+            raise occupied(path, "results that cannot be read", error) from None
+        raise StudyError(_refusal(path, f"{FOREIGN} or cannot read", error)) from None
+    return Folder(path, fresh=True) if fresh else folder
 
 
 @contextmanager
-def claimed(path: Path) -> Iterator[Folder]:
+def claimed(path: Path, *, fresh: bool = False) -> Iterator[Folder]:
     """`destination`, for this process alone. The system frees a dead one's lock."""
     _check_is_ours(path)
     lock = filelock.FileLock(path / LOCK, blocking=False)
@@ -149,9 +179,14 @@ def claimed(path: Path) -> Iterator[Folder]:
         try:
             lock.acquire()
         except filelock.Timeout:
-            raise occupied(path, "a study that is still running") from None
+            # Where a file system has no locks, filelock leaves a marker file. It cannot
+            # tell whether a process on another machine is still alive.
+            raise StudyError(
+                f"{_refusal(path, 'a study that is still running')} If you are sure "
+                f"that its job has died, on any machine, delete {path / LOCK}."
+            ) from None
     try:
-        yield destination(path)
+        yield destination(path, fresh=fresh)
     finally:
         with ExitStack() as stack, suppress(OSError):
             stack.callback(lock.release)  # even if Ctrl-C comes now
@@ -159,6 +194,17 @@ def claimed(path: Path) -> Iterator[Folder]:
         with suppress(OSError):  # unless something was written
             for each in made:
                 each.rmdir()
+
+
+@contextmanager
+def offering_fresh() -> Iterator[None]:
+    """Add the offer of `--fresh` to each refusal that it would solve."""
+    try:
+        yield
+    except Occupied as error:
+        offer = "or move the old results aside with --fresh (fresh=True)"
+        message = str(error).replace(ELSEWHERE, f"{ELSEWHERE}, {offer}")
+        raise StudyError(message) from None
 
 
 def whole_of(sources: Sequence[Source]) -> Study:
@@ -176,12 +222,14 @@ def check_room(path: Path, needed: int, advice: str) -> None:
         )
 
 
-def occupied(path: Path, contents: str, detail: object = None) -> StudyError:
+def occupied(path: Path, contents: str, detail: object = None) -> Occupied:
+    """Return the refusal of a folder of ours, which has these `contents`."""
+    return Occupied(_refusal(path, contents, detail))
+
+
+def _refusal(path: Path, contents: str, detail: object = None) -> str:
     detail = f": {str(detail).rstrip('.')}" if detail else ""
-    return StudyError(
-        f"{path} holds {contents}{detail}. It is left as it is. Choose another folder "
-        "with --out (in Python, out=)."
-    )
+    return f"{path} holds {contents}{detail}. It is left as it is. {ELSEWHERE}."
 
 
 def _kept(source: Source) -> Study:
@@ -191,11 +239,18 @@ def _kept(source: Source) -> Study:
     return joining.narrowed(source.study, source.finished)
 
 
-def _check_is_ours(path: Path) -> None:
+def _check_is_ours(path: Path) -> bool:
+    """Refuse a folder of other files, and return whether this one is certainly ours.
+
+    A `results.nc` alone is not certain, since other programs use that name too.
+    """
     with _as_bad_input(path):
         names = {each.name for each in path.iterdir()} if path.exists() else set()
-    if not names & {RESULTS, JOURNALS} and not all(n.startswith(LITTER) for n in names):
-        raise occupied(path, FOREIGN)
+    if names & {JOURNALS, outputs.LOG} or storage.has_our_table(path):
+        return True
+    if RESULTS not in names and not all(name.startswith(LITTER) for name in names):
+        raise StudyError(_refusal(path, FOREIGN))
+    return False
 
 
 @contextmanager

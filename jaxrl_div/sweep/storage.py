@@ -4,30 +4,39 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from jaxrl_div.errors import StudyError
+from jaxrl_div.errors import StudyError, reading
 from jaxrl_div.problems.catalogue import any_id
-from jaxrl_div.sweep import columns, disk, files, inputs, origins
+from jaxrl_div.sweep import columns, disk, files, inputs, netcdf, origins, outputs
+from jaxrl_div.sweep.checksums import CheckedFile
 from jaxrl_div.sweep.columns import Like
 from jaxrl_div.sweep.events import SECONDS, Finished
+from jaxrl_div.sweep.outputs import RUNS, STUDY
 from jaxrl_div.sweep.results import FORMAT_VERSION, axes, origin_of, runs_table, scalars
 from jaxrl_div.sweep.study import Study
 
-RESULTS, STUDY, RUNS = "results.nc", "study.toml", "runs.csv"
+RESULTS = "results.nc"
 
 
 class Stored:
-    """A folder's `results.nc`, as a source of runs."""
+    """A folder's `results.nc`, as a source of runs.
+
+    It only ever reads the file that it first opened, and holds no handle between reads.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        with _open(folder) as results:
+        self._file = _find(folder)
+        self._results = _open(self._file)
+        with closing(self._file):
+            results = self._results
             self.attrs, rank = results.attrs, results["finished"].ndim
             self.finished = self.begun = results["finished"].values.ravel()
             self.layout = {
@@ -38,6 +47,21 @@ class Stored:
         self.text = self.attrs["study"]
         self.plugins = json.loads(self.attrs.get("plugins", "[]"))
         self.study = study_of(self.attrs, folder)
+
+    def verify(self) -> None:
+        """Raise a `StudyError` if any part of the file is damaged."""
+        with closing(self._file):
+            self._file.verify()
+
+    def table_text(self) -> str:
+        """Return `runs.csv` as it was written with these results.
+
+        It is made from the file as it stands, whatever its format version.
+        """
+        with closing(self._file):
+            return _table(netcdf.read(self._file)).to_csv(
+                index=False, lineterminator="\n"
+            )
 
     def is_of(self, study: Study) -> bool:
         """Whether writing these runs as that study's would change nothing."""
@@ -50,7 +74,8 @@ class Stored:
         seconds = np.array([self.attrs[name] for name in SECONDS])
         each = seconds / max(self.finished.sum(), 1)
         numbers = np.arange(self.study.num_runs).reshape(self.study.shape)
-        with _open(self._folder) as results:
+        with closing(self._file):
+            results = self._results
             origin = origin_of(results).ravel()
             for slab in _slabs(numbers.shape, columns.slab_runs(self.layout)):
                 runs = numbers[slab].ravel()
@@ -92,18 +117,10 @@ def save(results: xr.Dataset, study: Study, folder: Path) -> xr.Dataset:
     inputs.save_copies(study.settings_type, study.contents, folder)
     long = [name for name in results.data_vars if name not in scalars(results)]
     later = long if _is_large(results) else []
-    # The rows of missing runs then take no room.
-    packing = {} if results["finished"].all() else {"zlib": True, "complevel": 1}
-
-    def write(part: xr.Dataset, mode: Any) -> None:
-        encoding = {name: dict(packing) for name in long if name in part}
-        part.to_netcdf(partial, mode, engine="h5netcdf", encoding=encoding)
-
+    # Compressed, the rows of missing runs take no room.
+    compressed = [] if results["finished"].all() else long
     with disk.replacing(folder / RESULTS) as partial:
-        write(results.drop_vars(later), "w")
-        for name in later:
-            write(xr.Dataset({name: results.variables[name]}), "a")
-            columns.release(results[name].values)
+        netcdf.write(results, partial, compressed=compressed, mapped=later)
     return load(folder) if later else located(results, folder)
 
 
@@ -114,23 +131,47 @@ def located(results: xr.Dataset, folder: Path) -> xr.Dataset:
 
 
 def save_tables(results: xr.Dataset, folder: Path) -> None:
-    disk.write_text(folder / STUDY, results.attrs["study"])
-    table = runs_table(results)
-    for axis in axes(results):
-        table[axis] = table[axis].map(_inert)
-    with disk.replacing(folder / RUNS) as partial:
-        table.to_csv(partial, index=False)
+    """Write `study.toml` and `runs.csv`, beside any that the user has edited."""
+    outputs.write_text(folder, STUDY, results.attrs["study"])
+    table = _table(results)
+    outputs.write(folder, RUNS, lambda path: table.to_csv(path, index=False))
 
 
 def load(folder: Path) -> xr.Dataset:
-    """If the curves and tables are large, they are read as far as they are used."""
-    results = _open(folder)
+    """Read the results. Large curves and tables are read as far as they are used.
+
+    They go on giving the same numbers if the file is replaced in the meantime.
+    """
+    results = _open(_find(folder))
     if _is_large(results):
         for name in scalars(results).data_vars:
             results.variables[name].load()
         return results
     with results:
         return results.load()
+
+
+def no_results(folder: Path) -> StudyError:
+    """Return the error for a folder that has nothing to read."""
+    if has_lost_results(folder):
+        return StudyError(f"{folder / RESULTS} is missing: it was moved or deleted.")
+    return StudyError(f"{folder} is not a results folder: it has no {RESULTS}.")
+
+
+def has_lost_results(folder: Path) -> bool:
+    """Return whether `results.nc` is gone from beside the table that was made of it."""
+    return not (folder / RESULTS).exists() and has_our_table(folder)
+
+
+def has_our_table(folder: Path) -> bool:
+    """Return whether the folder has a `runs.csv` from any release, edited or not."""
+    if not (table := folder / RUNS).is_file():
+        return False
+    if outputs.is_logged(folder, table):
+        return True
+    with reading(table), table.open("rb") as file:
+        headings = set(file.readline(2**16).strip().split(b","))
+    return {b"seed", b"updates", b"finished"} <= headings and (folder / STUDY).exists()
 
 
 def check_version(found: Any, path: Path) -> None:
@@ -141,23 +182,31 @@ def check_version(found: Any, path: Path) -> None:
         )
 
 
-def _open(folder: Path) -> xr.Dataset:
-    path = folder / RESULTS
-    if not path.is_file():
-        raise StudyError(f"{folder} is not a results folder: it has no {RESULTS}.")
+def _find(folder: Path) -> CheckedFile:
+    if not (folder / RESULTS).is_file():
+        raise no_results(folder)
+    return CheckedFile(folder / RESULTS)
+
+
+def _open(file: CheckedFile) -> xr.Dataset:
+    path = file.path
     try:
-        results = xr.open_dataset(path, engine="h5netcdf", cache=False)
-    except (OSError, ValueError) as error:
-        raise StudyError(f"{path} is damaged or not a results file: {error}") from None
-    try:
+        results = netcdf.read(file)
         if "format_version" in results.attrs:
             check_version(results.attrs["format_version"], path)
         if not {"format_version", "study"} <= set(results.attrs):
             raise StudyError(f"{path} was not written by jaxrl-div.")
     except StudyError:
-        results.close()
+        file.close()
         raise
     return results
+
+
+def _table(results: xr.Dataset) -> pd.DataFrame:
+    table = runs_table(results)
+    for axis in axes(results):
+        table[axis] = table[axis].map(_inert)
+    return table
 
 
 def _is_large(results: xr.Dataset) -> bool:
