@@ -136,6 +136,25 @@ def test_damage_to_a_large_curve_shows_when_it_is_read_and_before_training(
     assert contents(folder) == before
 
 
+@pytest.mark.slow
+def test_a_process_that_has_read_damaged_results_exits_cleanly(folder):
+    code = """
+import gc, pathlib, sys, jaxrl_div as jd
+path, errors = pathlib.Path(sys.argv[1], "results.nc"), []
+whole = path.read_bytes()
+for start in range(1000, len(whole), 2**16):
+    path.write_bytes(whole[:start] + b"wrong" + whole[start + 5 :])
+    try:
+        jd.load(path.parent)
+    except jd.StudyError as error:
+        errors.append(error)
+assert errors
+gc.freeze()  # As in the command, cycles are not collected at exit.
+"""
+    done = subprocess.run([sys.executable, "-c", code, folder], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
 def test_damage_to_a_file_of_an_earlier_release_is_no_raw_exception(tmp_path):
     folder = shutil.copytree(
         Path(__file__).parent / "stored/format-2-dqn", tmp_path / "a"

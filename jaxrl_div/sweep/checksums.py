@@ -9,6 +9,7 @@ HDF5 ignores whatever follows its own data. docs/format.md gives the layout.
 import io
 import os
 import struct
+import traceback
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,7 +69,10 @@ class CheckedFile(io.RawIOBase):
             yield
             if self._failure is not None:
                 raise self._failure
-        except Exception as raised:
+        except BaseException as raised:
+            # These frames would keep HDF5's reference to this object for as long as the
+            # error lives. If that is until the interpreter exits, the process crashes.
+            traceback.clear_frames(raised.__traceback__)
             # h5py may swallow an exception of `readinto`, or raise another instead.
             error = self._failure or raised
             if not isinstance(error, Exception) or isinstance(

@@ -8,10 +8,11 @@ from collections.abc import Collection, Hashable
 from pathlib import Path
 from typing import Any
 
+import h5netcdf  # type: ignore[import-untyped]
 import h5py  # type: ignore[import-untyped]
 import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray, BackendEntrypoint
+from xarray.backends import BackendArray, BackendEntrypoint, H5NetCDFStore
 from xarray.core import indexing
 
 from jaxrl_div.sweep import checksums, columns
@@ -64,7 +65,13 @@ class _Backend(BackendEntrypoint):
 
     def open_dataset(self, filename_or_obj: Any, *, drop_variables: Any = None) -> Any:
         file, variables = filename_or_obj, {}
-        with xr.open_dataset(file, engine="h5netcdf", decode_cf=False) as raw:
+        # The file is opened here, as xarray leaves it open after an error. If HDF5
+        # still holds a Python file when the interpreter exits, the process crashes.
+        with (
+            h5py.File(file) as opened,
+            h5netcdf.File(opened, decode_vlen_strings=True) as parsed,
+        ):
+            raw = xr.open_dataset(H5NetCDFStore(parsed), decode_cf=False)
             for name, held in raw.variables.items():
                 data: Any
                 if held.dtype.kind in NUMERIC and name not in raw.coords:
