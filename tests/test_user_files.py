@@ -211,6 +211,7 @@ def test_fresh_moves_the_results_aside_and_leaves_other_files(out, command):
 
 
 @no_warning
+@pytest.mark.slow
 def test_fresh_runs_the_folders_own_study_file_with_its_inputs(tmp_path, no_report):
     old = jd.run(changed(TINY, problem=jd.maze("G..\n.#.")), tmp_path)
     path = tmp_path / "study.toml"
