@@ -86,11 +86,10 @@ def commands(title, cases):
 
 def storing():
     """All of writing to a folder but the report, which a plain run does not draw."""
-    api.write_report = lambda results, folder: None
 
     def stored(study):
         with tempfile.TemporaryDirectory() as folder:
-            return timed(study, out=folder)
+            return timed(study, out=folder, report=False)
 
     cores = len(CORES)
     studies = {

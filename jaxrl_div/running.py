@@ -41,6 +41,9 @@ def planned_for(folder: Folder, study: Study, placement: Placement) -> Plan:
     planned = plan.make(
         study, placement, stored=folder.has(study), unfinished=folder.unfinished(study)
     )
+    if planned.work and (reason := folders.outdated(folder.sources)):
+        contents = "runs of release 0.5 or earlier, which new ones cannot join"
+        raise folders.occupied(folder.path, contents, reason)
     fingerprints.check_unchanged(folder, planned)
     if planned.work:
         advice = "Make room, or store less: lower `curve_points`, or split the study."
@@ -98,6 +101,12 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
                 f"(there): {error}."
             ) from None
     assert whole is not None
+    recent = [s for s in sources if not s.outdated and s.finished.any()]
+    if recent and (reason := folders.outdated(sources)):
+        raise StudyError(
+            "some of these folders have runs of release 0.5 or earlier, which newer "
+            f"ones cannot join: {reason}. Run those shards again with --fresh."
+        )
     whole = folder.admit(whole)
     layout = columns.widest(source.layout for source in sources)
     needed = columns.bytes_on_disk(layout, whole.num_runs)

@@ -10,6 +10,7 @@ from scipy import stats
 
 import jaxrl_div as jd
 from jaxrl_div.analysis import statistics
+from jaxrl_div.report import panels
 
 
 def results_of(first, second, name="episode_return"):
@@ -103,3 +104,30 @@ def test_rates_are_drawn_with_their_intervals_and_written_on_the_map():
     written = [text.get_text() for text in jd.plot.heatmap(results).texts]
     assert written == ["100%", "25%"] * 2
     pyplot.close("all")
+
+
+def test_the_interval_of_a_mean_difference_is_the_paired_t_interval():
+    first, second = np.random.default_rng(0).normal(size=(2, 6))
+    row = jd.compare(results_of(first, second), "steps", 10, 20).loc["x"]
+    expected = stats.ttest_rel(first, second).confidence_interval()
+    assert (row["difference_low"], row["difference_high"]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "estimate", [statistics.mean, statistics.iqm, statistics.median]
+)
+def test_intervals_of_six_seeds_cover_the_truth(estimate):
+    samples = np.random.default_rng(0).normal(size=(600, 6))
+    assert (
+        0.925
+        <= np.mean([low < 0 < high for _, low, high in map(estimate, samples)])
+        <= 0.985
+    )
+
+
+def test_labels_from_logspace_are_found_and_shown_as_people_write_them():
+    results = results_of([3, 4], [1, 1]).rename(steps_setting="rate")
+    results["rate"] = [9.999999999999999e-06, 10 ** (-5 + 3 / 7)]
+    assert jd.compare(results, "rate", 1e-5, 2.6827e-5).loc["x", "difference"] == 2.5
+    legend = [series.label for series in panels.arrange(results, "rate")[0].series]
+    assert legend == ["rate=1e-05", "rate=2.6827e-05"]

@@ -9,6 +9,7 @@ import loky
 import numpy as np
 import pytest
 from helpers import compiled_block, planned
+from toys import from_gymnasium
 
 import jaxrl_div as jd
 from jaxrl_div.learners import loop
@@ -96,7 +97,9 @@ def follow(learner, s, draws):
         if not isinstance(settings[name], str):
             return sample(learner.policy(name, s), u)
         explores = settings[name] != "greedy" and u[0] < settings["epsilon_end"]
-        return int(3 * u[1]) if explores else learner.scores(s, learner.theta).argmax()
+        scores = learner.scores(s, learner.theta)
+        candidates = np.flatnonzero(explores | (scores == scores.max()))
+        return candidates[int(len(candidates) * u[1])]
 
     episode, planned = [], None
     for t, (restart, choice, second_choice, dynamics, second) in enumerate(draws):
@@ -313,3 +316,26 @@ def test_steps_after_a_runs_end_are_not_recorded():
     assert not found.episodes.any()
     assert found.curve_max_q.isel(time=slice(5, None)).isnull().all()
     assert found.max_q.equals(found.curve_max_q.max("time"))
+
+
+def test_greedy_ties_are_broken_at_random():
+    lake = from_gymnasium("FrozenLake-v1", is_slippery=False)
+    settings = {"epsilon_decay": 0, "learning_rate": 0.5, "gamma": 0.9, "steps": 8000}
+    results = learn(problem=lake, seeds=10, window=200, **settings)
+    # Going left into the wall for ever, as the first action does, scores 0.
+    assert results.episode_return.median() == pytest.approx(0.85, abs=0.07)
+
+
+def test_errors_leave_out_states_that_cannot_be_reached():
+    P = np.zeros((3, 1, 3))
+    P[:, 0, 2] = 1
+    mdp = jd.MDP(P, np.ones((3, 1)), terminal=[2], start=0)
+    assert learn(problem=mdp, steps=400).rms_error < 1e-9
+    assert learn(problem=mdp, steps=1, sampling="uniform").value_error > 1.8
+
+
+def test_the_former_name_of_algorithm_is_explained():
+    with pytest.raises(jd.StudyError, match="'method' is now 'algorithm'"):
+        jd.Study(kind="linear", settings={"problem": "baird"}, grid={"method": ["td"]})
+    with pytest.raises(jd.StudyError, match="'method' is now 'algorithm'"):
+        jd.stability("baird", method="td")

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from toys import from_gymnasium
 
 import jaxrl_div as jd
 from jaxrl_div.analysis import growth
@@ -197,3 +198,12 @@ def test_a_bounded_oscillation_is_not_growth():
     times, reach = times.repeat(3, 0), np.ones(3)
     assert not growth.diverges(times, sizes, reach, reach < 0).any()
     assert growth.diverges(times, sizes * 1.01**times, reach, reach < 0).all()
+
+
+def test_another_solution_at_gamma_1_is_not_called_converged():
+    lake = from_gymnasium("FrozenLake-v1")
+    results = plan({"init_range": [[0, 100], [0, 0]]}, problem=lake, gamma=1.0)
+    assert results.status.values.ravel().tolist() == ["spurious", "converged"]
+    assert results.converged.values.ravel().tolist() == [False, True]
+    assert results.state_values[1, 0, 0] == pytest.approx(14 / 17, abs=1e-6)
+    assert jd.summary(results)[["spurious", "unsettled"]].sum().tolist() == [1, 0]

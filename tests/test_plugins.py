@@ -212,3 +212,32 @@ def test_an_importable_object_is_stored_by_its_name():
         toys.OneState,
         optax.lion,
     )
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda rate: optax.linear_schedule(rate, 0, 60),
+        lambda rate: optax.warmup_cosine_decay_schedule(0, rate, 20, 80),
+    ],
+    ids=["falling", "warming up"],
+)
+@pytest.mark.parametrize("inject", [False, True])
+def test_weight_decay_follows_a_schedule_as_adamw_s_does(schedule, inject):
+    adam = optax.inject_hyperparams(optax.adam) if inject else optax.adam
+    found = curves(hidden=[], optimizer=lambda r: adam(schedule(r)), weight_decay=5.0)
+    expected = curves(
+        hidden=[], optimizer=lambda r: optax.adamw(schedule(r), weight_decay=5.0)
+    )
+    np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+def test_every_product_of_a_plug_in_has_full_precision():
+    structure, hypers = jd.dqn.configure(
+        **SHORT, bootstrap=lambda online, frozen: jax.nn.softmax(online) @ frozen
+    )
+    train = jax.jit(lambda hypers: jd.dqn.train(structure, hypers, 1))
+    text = jax.export.export(train, platforms=["tpu"])(hypers).mlir_module()
+    products = [line for line in text.splitlines() if "dot_general %" in line]
+    assert products
+    assert all("HIGHEST, HIGHEST" in line for line in products)

@@ -322,3 +322,26 @@ def test_objects_are_labelled_stored_and_drawn(tmp_path):
             kind="planning",
             grid={"problem": [jd.maze(m, name="x") for m in ("G.", ".G")]},
         )
+
+
+def test_waiting_for_free_beats_a_reward_that_costs_more_later():
+    P = np.zeros((3, 2, 3))
+    P[0, 0, 0] = P[0, 1, 1] = P[1, :, 2] = 1
+    q = jd.MDP(P, [[0, 1], [-2, -2], [0, 0]], terminal=[2]).q_star(1)
+    assert q.tolist() == [[0, -1], [-2, -2], [0, 0]]
+
+
+@given(st.integers(0, 9999))
+def test_q_star_at_gamma_1_is_the_limit_of_the_discounted(seed):
+    # Action 0 never pays, and stays on its level. The others lead on.
+    rng, states = np.random.default_rng(seed), np.arange(8)
+    level = states // 2
+    onward = rng.integers(2 * level + 2, 10, (2, 8)).clip(max=8)
+    successors = np.vstack(
+        [np.stack([rng.integers(2, size=8) + 2 * level, *onward], 1), [8] * 3]
+    )
+    rewards = rng.integers(-3, 3, (9, 3)) * [0, 1, 1] - (rng.random((9, 1)) < 0.4)
+    mdp = jd.MDP(
+        np.ones((9, 3, 1)), rewards, successors=successors[..., None], terminal=[8]
+    )
+    np.testing.assert_allclose(mdp.q_star(1), mdp.q_star(1 - 1e-7), atol=1e-4)

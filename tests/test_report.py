@@ -187,3 +187,8 @@ def test_equal_returns_are_a_tie():
     ] = -86.6
     claim = api.claims(results).claims[3]
     assert (claim.findings[4].verdict, claim.verdict) == ("tie", "holds in part")
+
+
+def test_small_numbers_keep_their_significant_digits():
+    shown = [tables.number(x, 2) for x in (0.0015, 0.0042, -3e-7, 0, 12.345)]
+    assert shown == ["0.0015", "0.0042", "-3e-07", "0.00", "12.35"]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from toys import from_gymnasium
 
 import jaxrl_div as jd
 
@@ -181,3 +182,9 @@ def test_crowded_normalised_kernels_can_diverge():
 def test_bad_input_is_refused(given, message):
     with pytest.raises(jd.StudyError, match=message):
         jd.stability(**{"problem": "baird"} | given)
+
+
+@pytest.mark.parametrize("policy", ["uniform", "optimal"])
+def test_the_cliff_that_no_episode_stands_on_has_no_error(policy):
+    found = jd.stability(from_gymnasium("CliffWalking-v1"), policy=policy)
+    assert found.rms_error == pytest.approx(0, abs=1e-6)

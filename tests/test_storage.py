@@ -131,9 +131,9 @@ def test_a_newer_format_is_refused(stored, copy):
     kept = Path(__file__).parent / "stored/format-2-unfinished"
     [header] = shutil.copytree(kept, copy / "begun").rglob("about.json")
     header.write_text(
-        json.dumps(json.loads(header.read_text()) | {"format_version": 3})
+        json.dumps(json.loads(header.read_text()) | {"format_version": 4})
     )
-    with pytest.raises(jd.StudyError, match=r"version 3.*Upgrade"):
+    with pytest.raises(jd.StudyError, match=r"version 4.*Upgrade"):
         jd.load(copy / "begun")
 
 
@@ -141,10 +141,13 @@ def test_a_newer_format_is_refused(stored, copy):
 @pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("stored/format-*")))
 def test_results_in_every_released_format_open_whole(kept, tmp_path, command):
     folder = shutil.copytree(kept, tmp_path / "kept")
-    then = pd.read_csv(folder / "runs.csv")
+    then = pd.read_csv(folder / "runs.csv").rename(columns={"method": "algorithm"})
     now = layout.runs_table(jd.load(folder))[list(then)]
     pd.testing.assert_frame_equal(now, then, check_dtype=False)
-    assert command("report", folder).exit_code == 0
+    report = command("report", folder)
+    assert report.exit_code == 0
+    said = " ".join(report.stdout.split())
+    assert ("release 0.5 and earlier" in said) == (kept.name < "format-3")
 
 
 def test_minatar_results_from_before_the_convolution_are_not_overwritten(tmp_path):

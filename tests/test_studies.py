@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.sweep import files, overrides
+from jaxrl_div.sweep import files, overrides, results
 
 FILE = """\
 description = "naïve γ"
@@ -199,3 +199,42 @@ def test_python_changes_a_study_as_the_options_do():
 def test_bad_changes_to_a_study(changes, message):
     with pytest.raises(jd.StudyError, match=message):
         jd.study("two-tricks", **changes)
+
+
+@pytest.mark.parametrize(
+    ("study", "fixed", "axis", "labels"),
+    [
+        (
+            "two-tricks",
+            "target_network=false",
+            1,
+            [
+                "vanilla",
+                "memory",
+                "target (target_network=false)",
+                "both (target_network=false)",
+            ],
+        ),
+        ("two-tricks", "gamma=0.5", 1, ["vanilla", "memory", "target", "both"]),
+        ("cures", "layer_norm=true", 1, ["none (layer_norm=true)", "layer-norm"]),
+        ("cures", "layer_norm=false", 1, ["none", "layer-norm (layer_norm=false)"]),
+    ],
+)
+def test_an_override_is_named_beside_the_labels_it_changes(study, fixed, axis, labels):
+    found = changed(api.find(study), fixed=[fixed]).axes[axis].labels
+    assert found[: len(labels)] == labels
+
+
+def test_no_dimension_is_named_like_an_option_of_xarray():
+    with pytest.raises(jd.StudyError, match="cannot be named 'method'"):
+        jd.Study(settings={"env": "CartPole-v1"}, grid={"method": {"a": {}}})
+    study = jd.Study(
+        kind="planning",
+        settings={"problem": "baird"},
+        grid={"tolerance": [1e-3]},
+        seeds=1,
+    )
+    assert (
+        "tolerance_setting"
+        in results.assemble(study, {"finished": np.ones(1, bool)}, {}).dims
+    )

@@ -58,3 +58,10 @@ def test_the_full_study_lands_in_the_ranges(env, agent):
     names = "soft_diverged", "max_q", "discounted_return"
     for name, (low, high) in zip(names, RANGES[env, agent], strict=True):
         assert low <= row[name] <= high, name
+
+
+def test_cartpole_with_both_tricks_has_not_diverged(short):
+    runs = short.sel(env="CartPole-v1", agent="both")
+    assert (runs.q_min < -10).any(), "one badly fitted transition is no divergence"
+    assert not runs.diverged.any()
+    assert short.diverged.sel(env="CartPole-v1", agent="memory").all()

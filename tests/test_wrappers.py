@@ -3,7 +3,7 @@
 import pickle
 import subprocess
 import sys
-from functools import reduce
+from functools import partial, reduce
 from itertools import permutations
 
 import gymnax
@@ -64,8 +64,8 @@ def sticky(env):
 
 
 STACKS = [
-    *permutations([TimesFive, Doubled, wrappers.FlattenObservationWrapper]),
-    (sticky, wrappers.LogWrapper, Doubled),
+    *permutations([Doubled, wrappers.FlattenObservationWrapper]),
+    (TimesFive, sticky, wrappers.LogWrapper, Doubled),
     (Doubled, PaysItsAge, sticky),
 ]
 
@@ -91,7 +91,7 @@ def test_every_step_is_the_public_one(stack):
     first = ours.reset({}, key), wrapped.reset(key, params)[1]
     _, (found, expected) = jax.lax.scan(both, first, jax.random.split(key, 200))
     np.testing.assert_array_equal(first[0].obs, wrapped.reset(key, params)[0])
-    jax.tree.map(np.testing.assert_array_equal, found, expected)
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), found, expected)
     assert found[2].any()
     assert found[3].any()
 

@@ -1,9 +1,13 @@
 """Tiny environments whose right values are known in closed form."""
 
+import gymnasium
 import gymnax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
+
+import jaxrl_div as jd
 
 
 @struct.dataclass
@@ -68,6 +72,21 @@ class Lever(OneState):
 
     def action_space(self, params):
         return spaces.Discrete(2)
+
+
+def from_gymnasium(name, **options):
+    """One of Gymnasium's tables as a finite MDP."""
+    env = gymnasium.make(name, **options).unwrapped
+    size = len(env.P)
+    P, R = np.zeros((2, size, env.action_space.n, size))
+    terminal = np.zeros(size, bool)
+    for state, actions in env.P.items():
+        for action, outcomes in actions.items():
+            for chance, after, reward, ends in outcomes:
+                P[state, action, after] += chance
+                R[state, action, after] = reward
+                terminal[after] |= ends
+    return jd.MDP(P, R, terminal=terminal, start=env.initial_state_distrib)
 
 
 gymnax.register("Staircase-test", Staircase)

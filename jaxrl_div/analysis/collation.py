@@ -54,7 +54,10 @@ def of_sources(
         for batch in source.batches()
     )
     plugins = {line for source in sources for line in source.plugins}
-    return of_runs(study, layout, batches, plugins, workers, scratch)
+    gathered = of_runs(study, layout, batches, plugins, workers, scratch)
+    if reason := folders.outdated(sources):
+        gathered.attrs["outdated"] = reason
+    return gathered
 
 
 def store(

@@ -48,9 +48,11 @@ class Guard(NamedTuple):
         return cls(faults.none(), jnp.int32(0))
 
     def noting(self, fault: Fault, step: Array, active: Array) -> "Guard":
-        """Keep a fault of step number `step`, unless there has been one before."""
+        """Keep a fault of step number `step`, unless an earlier step had one."""
         found = fault._replace(kind=fault.kind * active, step=step)
-        return self._replace(fault=faults.first(self.fault, found))
+        is_later = (found.kind > 0) & (self.fault.step > step)
+        kept = self.fault._replace(kind=jnp.where(is_later, 0, self.fault.kind))
+        return self._replace(fault=faults.first(kept, found))
 
     def after(
         self,

@@ -116,6 +116,11 @@ class Settings(BaseModel):
         values = (getattr(self, name) for name in self.plugins)
         return frozenset(value.name for value in values if isinstance(value, Plugin))
 
+    @property
+    def change_since_format_2(self) -> str:
+        """How such a run now differs from one stored in format 1 or 2, if it does."""
+        return ""
+
     @classmethod
     def built_in(cls, name: str) -> Collection[str] | None:
         """The names that a setting can be besides a file, or None if it is no file."""

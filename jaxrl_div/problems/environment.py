@@ -27,6 +27,7 @@ from jaxrl_div.problems.catalogue import DISCRETE, MINATAR
 from jaxrl_div.problems.faults import Fault, Kind
 from jaxrl_div.problems.plugin import Code, fingerprint
 from jaxrl_div.problems.registered import Classes, Registration
+from jaxrl_div.problems.stepping import Transition
 
 Source = str | Code  # a gymnax id, or a user's own
 WIDTHS = {"bool": 1, "uint8": 8}  # in bits
@@ -38,17 +39,6 @@ class Position(NamedTuple):
     obs: Array  # [D]
     state: Any  # gymnax's own
     fault: Fault | None = None  # of the observation, if the environment is checked
-
-
-class Transition(NamedTuple):
-    position: Position  # the true successor, even when the episode is over
-    reward: Array  # []
-    terminated: Array  # []
-    truncated: Array  # []
-    fault: Fault | None = None  # if the environment is checked
-    restart: Position | None = (
-        None  # if it resets itself: where the next episode starts
-    )
 
 
 @dataclass(frozen=True)
@@ -109,18 +99,14 @@ class Environment:
         if self.actions.start:
             action = action + self.actions.start
         state = jax.tree.map(jnp.asarray, position.state)
-        step = stepper.step(key, state, action, params.replace(**traced))
-        successor = self._position(step.obs, step.state)
-        reward = jnp.asarray(step.reward, jnp.float32).reshape(())
-        transition = Transition(successor, reward, step.terminated, step.truncated)
-        if position.fault is not None and successor.fault is not None:
-            bad_reward = faults.where(~jnp.isfinite(reward), Kind.REWARD, reward)
-            found = position.fault, bad_reward, successor.fault, step.fault
-            transition = transition._replace(fault=faults.first(*found))
-        if step.reset_obs is not None:
-            restart = self._position(step.reset_obs, step.state)
-            transition = transition._replace(restart=restart)
-        return transition
+        step = stepper.step(
+            key, state, action, params.replace(**traced), self._position
+        )
+        if position.fault is None or step.fault is None:
+            return step._replace(fault=None)
+        bad_reward = faults.where(~jnp.isfinite(step.reward), Kind.REWARD, step.reward)
+        found = position.fault, bad_reward, step.position.fault, step.fault
+        return step._replace(fault=faults.first(*found))
 
     def _position(self, obs: Any, state: Any) -> Position:
         env, params = _instance(self.id, self.fixed)
@@ -204,7 +190,8 @@ def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Envi
         key = jax.random.key(0)
         obs, state = stepper.reset(key, params)
         state = jax.tree.map(jnp.asarray, state)
-        return obs, state, stepper.step(key, state, jnp.int32(0), params).obs
+        step = stepper.step(key, state, jnp.int32(0), params, lambda obs, state: obs)
+        return obs, state, step.position
 
     with jax.enable_x64(False):
         obs, state, next_obs = jax.eval_shape(first_two)

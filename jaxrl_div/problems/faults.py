@@ -75,6 +75,11 @@ def where(broken: ArrayLike, kind: Kind, values: ArrayLike = 0) -> Fault:
     return Fault(mask.any() * jnp.int32(kind), value, jnp.int32(0))
 
 
+def of_observations(values: Array) -> Fault:
+    """Return a fault if any of these observed numbers is not finite."""
+    return where(~jnp.isfinite(values), Kind.OBSERVATION, values)
+
+
 def first(*faults: Fault) -> Fault:
     """Return the first of these that is a fault."""
 

@@ -12,10 +12,11 @@ from jax import Array
 from jaxrl_div.errors import StudyError
 from jaxrl_div.operators.spelling import rows
 from jaxrl_div.problems import packing
-from jaxrl_div.problems.environment import Position, Transition
+from jaxrl_div.problems.environment import Position
 from jaxrl_div.problems.features import MAX_ENTRIES
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mdp import MDP
+from jaxrl_div.problems.stepping import Transition
 
 
 @dataclass(frozen=True)

@@ -77,9 +77,13 @@ def unused_by(stepper: Any, defaults: Any) -> frozenset[str]:
 
     def dynamics(params: Any, state: Any) -> Any:
         first_obs, first = stepper.reset(key, params)
-        step = stepper.step(key, state, jnp.int32(0), params)
-        seen = first_obs, step.obs, step.reward, step.terminated, step.truncated
-        return first, step.state, seen
+        step = stepper.step(key, state, jnp.int32(0), params, lambda *pair: pair)
+        obs, after = step.position
+        return (
+            first,
+            after,
+            (first_obs, obs, step.reward, step.terminated, step.truncated),
+        )
 
     state = jax.eval_shape(lambda: stepper.reset(key, defaults)[1])
     jaxpr = jax.make_jaxpr(dynamics)(defaults, state).jaxpr

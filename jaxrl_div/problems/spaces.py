@@ -43,14 +43,16 @@ def encode(space: Any, obs: Any) -> Array:
             )
         else:
             start, index = _members(part).start, jnp.squeeze(leaf)
+            if jnp.issubdtype(jnp.result_type(index), jnp.floating):
+                index = jnp.int32(index)
             index = index - start if start else index
             vectors.append(jax.nn.one_hot(index, int(part.n), dtype=jnp.float32))
     return jnp.concatenate(vectors)
 
 
 def check(space: Any, obs: Any) -> Fault:
-    """Return the fault of an observation that is not finite or that `encode` alters."""
-    found = []
+    """Return the fault of an observation that `encode` would alter."""
+    found = [faults.none()]
     for part, leaf in _parts(space, obs):
         values = jnp.asarray(leaf)
         floats = values.astype(jnp.float32)
@@ -62,8 +64,6 @@ def check(space: Any, obs: Any) -> Fault:
         elif jnp.issubdtype(values.dtype, jnp.integer):
             rounded = floats.astype(values.dtype) != values
             found.append(faults.where(rounded, Kind.LARGE_INTEGER, floats))
-        else:
-            found.append(faults.where(~jnp.isfinite(floats), Kind.OBSERVATION, floats))
     return faults.first(*found)
 
 

@@ -6,6 +6,7 @@ same transitions and lets a learner draw its resets in bulk. Any other `step`, s
 wrapper's, may do anything, so `Public` calls it as it is.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,16 +19,19 @@ from jaxrl_div.problems import faults
 from jaxrl_div.problems.faults import Fault, Kind
 
 
-class Step(NamedTuple):
-    """What one step gave. Observations are as the environment returns them."""
+class Transition(NamedTuple):
+    """What one step gave. Each array has shape []."""
 
-    obs: Any  # the true successor, even when the episode is over
-    state: Any
-    reward: Any
+    position: Any  # the true successor, even when the episode is over
+    reward: Array
     terminated: Array
     truncated: Array
-    fault: Fault  # in how the episode ended
-    reset_obs: Any = None  # if the environment resets itself: what it then observed
+    fault: Fault | None = None  # if the environment is checked
+    restart: Any = None  # if it resets itself: the position that the next episode has
+
+
+# Makes a position of an observation and a state.
+Place = Callable[[Any, Any], Any]
 
 
 class Direct(NamedTuple):
@@ -38,13 +42,16 @@ class Direct(NamedTuple):
     def reset(self, key: Array, params: Any) -> tuple[Any, Any]:
         return self.env.reset_env(key, params)
 
-    def step(self, key: Array, state: Any, action: Array, params: Any) -> Step:
+    def step(
+        self, key: Array, state: Any, action: Array, params: Any, place: Place
+    ) -> Transition:
         obs, after, reward, ended, _ = self.env.step_env(key, state, action, params)
-        terminated = _flag(ended)
+        successor, reward, terminated = place(obs, after), _real(reward), _flag(ended)
         truncated = _flag(self.env.is_truncated(after, params))
+        # Unless the ending depends on the limit, XLA merges this step with the first.
         unlimited = self.env.step_env(key, state, action, _one_step_longer(params))
         folded = faults.where(terminated & ~_flag(unlimited[3]), Kind.FOLDED_LIMIT)
-        return Step(obs, after, reward, terminated, truncated, folded)
+        return Transition(successor, reward, terminated, truncated, folded)
 
 
 class PublicState(NamedTuple):
@@ -69,7 +76,9 @@ class Public(NamedTuple):
         obs, state = self.env.reset(key, params)
         return obs, PublicState(state, jnp.array(True))
 
-    def step(self, key: Array, state: PublicState, action: Array, params: Any) -> Step:
+    def step(
+        self, key: Array, state: PublicState, action: Array, params: Any, place: Place
+    ) -> Transition:
         call = partial(self._call, key, state.state, action)
         obs, after, reward, terminated, truncated, final_obs = call(params)
         later_obs, _, _, *later_flags, later_final_obs = call(_one_step_longer(params))
@@ -88,9 +97,11 @@ class Public(NamedTuple):
             faults.where(folded, Kind.FOLDED_LIMIT),
             faults.where(unknown, Kind.NO_LAST_OBSERVATION),
         )
-        successor = _select(terminated | truncated, last_obs, obs)
         after = PublicState(after, trusted)
-        return Step(successor, after, reward, terminated, truncated, fault, obs)
+        successor = place(_select(terminated | truncated, last_obs, obs), after)
+        return Transition(
+            successor, _real(reward), terminated, truncated, fault, place(obs, after)
+        )
 
     def _call(self, key: Array, state: Any, action: Array, params: Any) -> Any:
         """Call `step`, which before gymnax 1.1 had one flag for both kinds of end."""
@@ -126,6 +137,10 @@ def _is_from_gymnax(method: Any) -> bool:
 
 def _one_step_longer(params: Any) -> Any:
     return params.replace(max_steps_in_episode=params.max_steps_in_episode + 1)
+
+
+def _real(value: Any) -> Array:
+    return jnp.asarray(value, jnp.float32).reshape(())
 
 
 def _flag(value: Any) -> Array:

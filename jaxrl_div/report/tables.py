@@ -231,6 +231,11 @@ def _planning_notes(results: xr.Dataset) -> list[str]:
         "Value error is Σ|V − V*|. Greedy steps are summed over all starts, 1,000 at "
         f"most each. {MEDIANS}",
     ]
+    if "spurious" not in results:
+        notes[0] += (
+            " These are the verdicts of release 0.5 and earlier, which at γ = 1 calls "
+            "any solution of the Bellman equation converged."
+        )
     spurious = (
         by_run(results, "status") == "spurious",
         "stopped moving away from V*. At γ = 1 this problem has a cycle that gains "

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrl_div.problems import faults
 from jaxrl_div.sweep import checkpoints, groups, origins, programs
 from jaxrl_div.sweep.checkpoints import PADDING, Checkpoint, Saved
 from jaxrl_div.sweep.events import COMPILING, SECONDS, TRAINING, Finished, Tick
@@ -59,6 +60,8 @@ class Batch:
         self._carry, self._status = self._functions.advance(
             self._hypers, self._carry, np.int32(self.start)
         )
+        if self._status.fault is not None:
+            faults.raise_any(self._status.fault, self._seeds)
         self.start += self._program.block
         self._done[self._lanes] |= np.asarray(self._status.done)
         self._idle += self._program.block * int(self._done[self._lanes].sum())

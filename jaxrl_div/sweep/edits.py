@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxrl_div.errors import StudyError, reading, warn
 from jaxrl_div.problems.catalogue import any_id
-from jaxrl_div.sweep import files, outputs, storage
+from jaxrl_div.sweep import files, migrations, outputs
 from jaxrl_div.sweep.outputs import RUNS, STUDY
 from jaxrl_div.sweep.storage import Stored
 from jaxrl_div.sweep.study import Study
@@ -42,7 +42,7 @@ def edited_study(
     try:
         with any_id():
             edited = files.read(path)
-            return storage.as_it_ran(edited, stored.attrs) if stored else edited
+            return migrations.as_it_ran(edited, stored.attrs) if stored else edited
     except StudyError as error:
         warn(f"the folder's study file is not valid, and is not used. {error}")
         return None

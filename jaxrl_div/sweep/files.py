@@ -57,14 +57,23 @@ def dumps(study: Study, *, stored: bool = False) -> str:
         if name not in swept and all(getattr(cell, name) == value for cell in others)
     }
     about = {key: getattr(study, key) or None for key in KEYS}
-    del about["settings"], about["grid"], about["inputs"]
-    lines = [*_lines(about), "", "[settings]", *_lines(defaults | dict(study.settings))]
+    copies = {name: copy_of(held) for (_, name), held in study.contents.items()}
+    about["settings"] = defaults | dict(study.settings)
+    return text_of(about | {"inputs": copies if stored else study.inputs})
+
+
+def text_of(document: Mapping[str, Any]) -> str:
+    """Return the text of a study file, from its keys and tables."""
+    about = dict(document)
+    settings, grid, paths = (
+        about.pop(n, None) or {} for n in ("settings", "grid", "inputs")
+    )
+    lines = [*_lines(about), "", "[settings]", *_lines(settings)]
     # Dotted keys keep the axes in order: no list could follow a [grid.name] section.
     lines += ["", "[grid]"]
-    for name, axis in study.grid.items():
+    for name, axis in grid.items():
         lines += _lines(axis, name) if isinstance(axis, dict) else _lines({name: axis})
-    copies = {name: copy_of(held) for (_, name), held in study.contents.items()}
-    if paths := copies if stored else study.inputs:
+    if paths:
         lines += ["", "[inputs]", *_lines(paths)]
     return "\n".join(lines) + "\n"
 

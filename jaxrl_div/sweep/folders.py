@@ -213,6 +213,12 @@ def whole_of(sources: Sequence[Source]) -> Study:
     return reduce(joining.joined, [*map(_kept, earlier), last.study])
 
 
+def outdated(sources: Sequence[Source]) -> str:
+    """Return why no run of today may join the runs of these sources, or ""."""
+    reasons = (source.outdated for source in sources if source.finished.any())
+    return next(filter(None, reasons), "")
+
+
 def check_room(path: Path, needed: int, advice: str) -> None:
     existing = next(each for each in (path, *path.parents) if each.exists())
     if needed > (free := shutil.disk_usage(existing).free):

@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxrl_div.errors import warn
 from jaxrl_div.problems.plugin import digest
-from jaxrl_div.sweep import checkpoints, disk, files, inputs, storage
+from jaxrl_div.sweep import checkpoints, disk, files, inputs, migrations, storage
 from jaxrl_div.sweep.checkpoints import PADDING, Checkpoint, Saved
 from jaxrl_div.sweep.columns import Layout, Like
 from jaxrl_div.sweep.events import Ended, Event, Finished
@@ -41,6 +41,7 @@ class Journal:
         self.path, self._header = path, header
         self.text, self.plugins = about["study"], about["plugins"]
         self.study = study or storage.study_of(about, path.parents[1])
+        self.outdated = migrations.outdated(self.study, about)
         self.layout = {
             name: Like(tuple(shape), dtype)
             for name, (shape, dtype) in about["layout"].items()

@@ -2,10 +2,8 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,16 @@ import xarray as xr
 
 from jaxrl_div.errors import StudyError, reading
 from jaxrl_div.problems.catalogue import any_id
-from jaxrl_div.sweep import columns, disk, files, inputs, netcdf, origins, outputs
+from jaxrl_div.sweep import (
+    columns,
+    disk,
+    files,
+    inputs,
+    migrations,
+    netcdf,
+    origins,
+    outputs,
+)
 from jaxrl_div.sweep.checksums import CheckedFile
 from jaxrl_div.sweep.columns import Like
 from jaxrl_div.sweep.events import SECONDS, Finished
@@ -47,6 +54,7 @@ class Stored:
         self.text = self.attrs["study"]
         self.plugins = json.loads(self.attrs.get("plugins", "[]"))
         self.study = study_of(self.attrs, folder)
+        self.outdated = migrations.outdated(self.study, self.attrs)
 
     def verify(self) -> None:
         """Raise a `StudyError` if any part of the file is damaged."""
@@ -94,18 +102,8 @@ class Stored:
 def study_of(attrs: Mapping[str, Any], folder: Path) -> Study:
     """The study that results ran, with its files read from `folder`."""
     with any_id():
-        return as_it_ran(files.loads(attrs["study"], folder=folder), attrs)
-
-
-def as_it_ran(study: Study, attrs: Mapping[str, Any]) -> Study:
-    """A setting that its release lacked had the value that it then stood for."""
-    if attrs["format_version"] == 1:
-        version = json.loads(attrs["versions"])["jaxrl-div"]
-        release = tuple(map(int, re.findall(r"\d+", version)[:2]))
-        for since, former in study.settings_type.former_defaults.items():
-            if release < since:
-                study = replace(study, settings={**former, **study.settings})
-    return study
+        study = files.loads(migrations.study_text(attrs), folder=folder)
+        return migrations.as_it_ran(study, attrs)
 
 
 def save(results: xr.Dataset, study: Study, folder: Path) -> xr.Dataset:
@@ -142,7 +140,7 @@ def load(folder: Path) -> xr.Dataset:
 
     They go on giving the same numbers if the file is replaced in the meantime.
     """
-    results = _open(_find(folder))
+    results = migrations.results(_open(_find(folder)))
     if _is_large(results):
         for name in scalars(results).data_vars:
             results.variables[name].load()

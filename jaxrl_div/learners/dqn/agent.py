@@ -174,6 +174,14 @@ def monitor(
     spent, done = experience.spent(hypers, state), status(structure, hypers, state).done
     checked = checks.after(structure, hypers, state, block, spent=spent, done=done)
     guard = state.guard
+    if guard is not None and structure.env.is_checked:
+        # Read from the buffer, since to look within a step would change its rounding.
+        slots = lax.rem(block.step, len(state.memory))
+        stored = replay.read(state.memory, slots, structure.env)
+        seen = jnp.concatenate([stored.obs, stored.next_obs], 1)
+        first = (block.active & ~jnp.isfinite(seen).all(1)).argmax()
+        broken = faults.of_observations(seen[first])
+        guard = guard.noting(broken, block.step[first] + 1, block.active[first])
     if guard is not None and isinstance(structure.network, networks.Own):
         lowest = checked.latest.initial.low
         masked = faults.where(lowest < LIKE_A_MASK, faults.Kind.FINITE_MASK, lowest)

@@ -234,6 +234,10 @@ class DQNSettings(EpisodicSettings):
         return super().measures_truth and "true_error" in self.diagnostics
 
     @property
+    def change_since_format_2(self) -> str:
+        return "`diverged` now tests a sample of Q, which those runs did not measure"
+
+    @property
     def first_update(self) -> int:
         """The step that makes it: more than a batch of transitions must be whole."""
         return max(self.warmup, self.batch_size + self.n_step - 1)

@@ -10,8 +10,9 @@ from jaxrl_div.learners.experience import Returns
 from jaxrl_div.learners.linear import expected, sampled
 from jaxrl_div.learners.linear.config import Hypers, Structure
 from jaxrl_div.learners.linear.state import Drawn, State, status
-from jaxrl_div.learners.linear.worlds import Finite, Move
+from jaxrl_div.learners.linear.worlds import Finite
 from jaxrl_div.operators.spelling import when
+from jaxrl_div.problems.stepping import Transition
 
 ERRORS = "value_error", "rms_error"
 
@@ -30,7 +31,9 @@ def step(
     rate = jnp.where(active, hypers.learning_rate, 0)
     if structure.expected and isinstance(world, Finite):
         state, values = expected.learn(structure, world, hypers, before, rate)
-        move = Move(state.position, jnp.zeros(()), jnp.array(False), jnp.array(True))
+        move = Transition(
+            state.position, jnp.zeros(()), jnp.array(False), jnp.array(True)
+        )
         restart = state.position
     else:
         state, move, values = sampled.learn(structure, hypers, before, drawn, rate)

@@ -10,15 +10,16 @@ from jaxrl_div.learners.linear import acting
 from jaxrl_div.learners.linear.config import Hypers, Structure
 from jaxrl_div.learners.linear.settings import ACTION_VALUES
 from jaxrl_div.learners.linear.state import Drawn, Episode, Model, State
-from jaxrl_div.learners.linear.worlds import Active, Finite, Move
+from jaxrl_div.learners.linear.worlds import Active, Finite
 from jaxrl_div.operators.spelling import most_of_any_run, once, rows, total
+from jaxrl_div.problems.stepping import Transition
 
 NEVER = 0.0  # the ε of a greedy target policy
 
 
 def learn(
     structure: Structure, hypers: Hypers, state: State, drawn: Drawn, rate: Array
-) -> tuple[State, Move, Array]:
+) -> tuple[State, Transition, Array]:
     """The state with what it has learned, the move, and the values it started from."""
     world, algorithm, model = structure.world, structure.algorithm, state.model
     obs, epsilon = state.position.obs, experience.epsilon(hypers, state)

@@ -135,6 +135,13 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
     def has_target_network(self) -> bool:
         return self.target_network and self.algorithm not in (*GRADIENT, "monte-carlo")
 
+    @property
+    def change_since_format_2(self) -> str:
+        return (
+            "greedy ties are now broken at random, and `diverged` uses the possible "
+            "range of values, which those runs did not measure"
+        )
+
     @staticmethod
     def learner() -> "Learner":
         from jaxrl_div.learners.linear.learner import LINEAR

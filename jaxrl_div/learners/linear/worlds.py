@@ -21,9 +21,9 @@ from jaxrl_div.operators.spelling import (
 )
 from jaxrl_div.problems import faults, solving
 from jaxrl_div.problems.encoders import Encoder
-from jaxrl_div.problems.faults import Fault
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mdp import MDP
+from jaxrl_div.problems.stepping import Transition
 
 if TYPE_CHECKING:
     from jaxrl_div.problems.environment import Environment
@@ -48,15 +48,6 @@ class Active(NamedTuple):
             return add_at(weights, self.used, column, change)
         chosen = jnp.arange(weights.shape[1], dtype=jnp.int32) == column
         return jnp.where(chosen, weights + change[:, None], weights)
-
-
-class Move(NamedTuple):
-    position: Any  # the true successor, even when the episode is over
-    reward: Array
-    terminated: Array
-    truncated: Array
-    fault: Fault | None = None  # if the world is checked
-    restart: Any = None  # if it resets itself: where the next episode starts
 
 
 class Place(NamedTuple):
@@ -105,13 +96,13 @@ class Finite:
             )
         return Place(_at(states, below(len(states), bits)), jnp.int32(0))
 
-    def step(self, params: Any, key: Array, place: Place, action: Array) -> Move:
+    def step(self, params: Any, key: Array, place: Place, action: Array) -> Transition:
         mdp, at = self.mdp, (place.obs, action)
         cumulative = _at(mdp.probabilities.cumsum(2), *at)
         outcome = pick(cumulative, jax.random.key_data(key)[0])
         state, time = _at(mdp.successors, *at, outcome), place.time + 1
         reward = _at(mdp.rewards, *at, outcome)
-        return Move(
+        return Transition(
             Place(state, time), reward, _at(mdp.terminal, state), time >= self.limit
         )
 
@@ -162,13 +153,20 @@ class Observed:
         with jax.enable_x64(False):
             return self.env.reset(params, key)
 
-    def step(self, params: Any, key: Array, position: Any, action: Array) -> Move:
+    def step(self, params: Any, key: Array, position: Any, action: Array) -> Transition:
         with jax.enable_x64(False):
-            move = Move(*self.env.step(params, key, position, action))
-        if self.needs_nonnegative:  # whatever the observation space declares
+            move = self.env.step(params, key, position, action)
+        if self.is_checked:
             seen = jnp.concatenate([position.obs, move.position.obs])
-            negative = faults.where(seen < 0, faults.Kind.NEGATIVE_FEATURE, seen)
-            move = move._replace(fault=faults.first(move.fault or negative, negative))
+            negative = (
+                seen < 0
+            ) & self.needs_nonnegative  # whatever its space declares
+            fault = faults.first(
+                move.fault or faults.none(),
+                faults.of_observations(seen),
+                faults.where(negative, faults.Kind.NEGATIVE_FEATURE, seen),
+            )
+            move = move._replace(fault=fault)
         return move._replace(reward=move.reward.astype(float))
 
 

@@ -29,6 +29,15 @@ class PlanningSettings(ApproximationSettings):
     retrace: bool = False
     """A converged run repeats its sweeps, to measure the distance to its own limit."""
 
+    @property
+    def change_since_format_2(self) -> str:
+        mdp = self.mdp
+        if mdp.reward_unit < 1:
+            return "`tolerance` now follows the size of rewards that are under 1"
+        if self.gamma == 1 and mdp.expected_rewards[~mdp.terminal].max() >= 0:
+            return "at γ = 1, V* and `converged` now allow for cycles that gain nothing"
+        return ""
+
     @staticmethod
     def learner() -> "Learner":
         from jaxrl_div.learners.planning.learner import PLANNING

@@ -1,0 +1,103 @@
+"""Results of earlier releases open under today's names, and never mix with new runs."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sweeps import contents
+
+import jaxrl_div as jd
+from jaxrl_div.analysis import collation
+from jaxrl_div.sweep import files, folders, migrations
+
+KEPT = Path(__file__).parent / "stored"
+OUTDATED = ["format-1", "format-1-diagnostics", "format-1-linear"]
+OUTDATED += ["format-2-dqn", "format-2-linear", "format-2-unfinished"]
+pytestmark = pytest.mark.filterwarnings("ignore:.*runs are missing")
+
+
+def copy_of(name, tmp_path):
+    folder = shutil.copytree(KEPT / name, tmp_path / name)
+    return folder, folders.Folder(folder).shown()[0].study
+
+
+@pytest.mark.parametrize("name", OUTDATED)
+def test_runs_of_another_rule_are_never_added_to(name, tmp_path):
+    folder, study = copy_of(name, tmp_path)
+    before = contents(folder)
+    with pytest.raises(jd.StudyError, match=r"0\.5 or earlier.*cannot join.*--fresh"):
+        jd.run(replace(study, seeds=[*study.seed_list, 99]), folder)
+    assert contents(folder) == before
+
+
+@pytest.mark.slow
+def test_old_results_stay_old_through_a_merge(tmp_path, no_report):
+    folder, study = copy_of("format-2-dqn", tmp_path)
+    before, more = jd.load(folder), replace(study, seeds=[99])
+    assert jd.run(study, folder).identical(before)
+
+    merged = jd.merge([folder], tmp_path / "merged")
+    for name in ("diverged", "ever_diverged", "soft_diverged"):
+        np.testing.assert_array_equal(merged[name], before[name])
+    with pytest.raises(jd.StudyError, match="cannot join"):
+        jd.run(more, tmp_path / "merged")
+
+    assert "still_growing" in jd.run(more, folder, fresh=True)
+    with pytest.raises(jd.StudyError, match="cannot join"):
+        jd.merge([folder, folder / "earlier-1"], tmp_path / "mixed")
+
+
+@pytest.mark.parametrize(
+    "name", ["format-1", "format-1-diagnostics", "format-2-dqn", "format-2-linear"]
+)
+def test_old_runs_that_hold_no_verdict_get_the_one_they_had(name):
+    stored, before = folders.Folder(KEPT / name).stored, jd.load(KEPT / name)
+    for verdict in ("diverged", "ever_diverged", "soft_diverged"):
+        stored.layout.pop(verdict, None)
+    again = collation.of_sources(stored.study, [stored])
+    assert all(
+        again[variable].equals(values)
+        for variable, values in before.items()
+        if variable in again
+    )
+    assert "diverged" in again
+
+
+def test_the_axis_method_opens_as_algorithm():
+    results = jd.load(KEPT / "format-2-linear")
+    assert results.sel(algorithm="td").finished.dims == ("seed",)
+    study = files.loads(results.attrs["study"], folder=KEPT / "format-2-linear")
+    assert [cell.algorithm for cell in study.cells] == ["q-learning", "td"]
+
+
+def migrated(text):
+    return files.loads(migrations.study_text({"format_version": 2, "study": text}))
+
+
+def test_other_axes_that_xarray_would_swallow_get_a_suffix():
+    study = migrated(
+        "settings.env = 'CartPole-v1'\ngrid.drop.a = {}\ngrid.method.b = {}"
+    )
+    assert list(study.grid) == ["drop_setting", "method_setting"]
+
+
+def test_the_former_default_time_limit_keeps_its_meaning():
+    text = "settings = { env = '%s', time_limit = 'bootstrap' }"
+    assert migrated(text % "MetaMaze-misc").cells[0].time_limit == "bootstrap"
+    asked = jd.Study(settings={"env": "OneState-test"})
+    assert migrated(text % "OneState-test").has_settings_of(asked)
+
+
+@pytest.mark.parametrize(
+    ("settings", "changed"),
+    [
+        ({"problem": "wall-maze", "gamma": 1.0}, False),
+        ({"problem": "tsitsiklis-van-roy", "gamma": 1.0}, True),
+        ({"problem": jd.MDP([[[1.0]]], [[1e-3]])}, True),
+    ],
+)
+def test_planning_is_outdated_only_where_it_has_changed(settings, changed):
+    study = jd.Study(kind="planning", settings=settings)
+    assert bool(migrations.outdated(study, {"format_version": 2})) == changed
