@@ -5,15 +5,13 @@ import runpy
 from dataclasses import replace
 from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from true_error import with_true_error
 
 import jaxrl_div as jd
 from jaxrl_div.analysis import collation
-from jaxrl_div.learners.dqn import checks, replay
 from jaxrl_div.learners.dqn.learner import DQN
-from jaxrl_div.problems import packing
 from jaxrl_div.sweep import engine, placement, plan
 from jaxrl_div.sweep.events import Finished
 from jaxrl_div.sweep.results import runs_table
@@ -76,25 +74,14 @@ def counts(cases):
     return summary[[*shown.split(), "best_return"]]
 
 
-def with_true_error(structure, hypers, state, record):
-    """A run's outcome, with its last sample against Q*. Budgets end with a block."""
-    slots = checks.sample_slots(structure, hypers, state)
-    batch = replay.read(state.memory, slots, structure.env)
-    truth = hypers.q_star[packing.from_word(state.memory[slots, 0]), batch.action]
-    q = structure.network.taken(state.model.params, batch.obs, batch.action)
-    return DQN.outcome(structure, hypers, state, record) | {
-        "sample_error": jnp.sqrt(jnp.square(q - truth).mean()),
-        "sample_mean": q.mean(),
-        "true_max": hypers.q_star.max(),
-        "true_size": abs(hypers.q_star).max(),
-        "initial_max": state.checks.latest.initial.high,
-    }
-
-
-def against_the_truth(seeds):
+def against_the_truth(seed):
     problems = [grid(0.01, 5), grid(1, 5), grid(100, 5), grid(1, 5, ends=False)]
     problems += [grid(0.05, 4, ends=False), jd.maze("G...\n.#..\n....", name="maze")]
-    problems += [random_mdp(1, 1, 0.05), random_mdp(2, 10, 1), random_mdp(3, 0.1, 0.2)]
+    problems += [
+        random_mdp(seed, 1, 0.05),
+        random_mdp(seed + 1, 10, 1),
+        random_mdp(seed + 2, 0.1, 0.2),
+    ]
     settings = {"steps": 20_000, "epsilon_decay": 5000, "episode_limit": 100}
     settings |= {"hidden": [32, 32], "curve_points": 12}
     study = jd.Study(
@@ -108,7 +95,7 @@ def against_the_truth(seeds):
             "target_period": [1, 20, 200],
             "loss": ["mse", "huber"],
         },
-        seeds=seeds,
+        seeds=[seed, seed + 1],
     )
     where = placement.parse("cpu", None, None, None, None)
     planned = plan.make(study, where, learner=replace(DQN, outcome=with_true_error))
@@ -139,12 +126,14 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
     "--part", choices=["calibration", "others", "truth"], action="append"
 )
-parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2], help="against Q*")
+parser.add_argument(
+    "--seed", type=int, default=1, help="of the runs and MDPs against Q*"
+)
 options = parser.parse_args()
 parts = {
     "calibration": lambda: counts({n: case[0] for n, case in KNOWN["CASES"].items()}),
     "others": lambda: counts(OTHERS),
-    "truth": lambda: against_the_truth(options.seeds),
+    "truth": lambda: against_the_truth(options.seed),
 }
 for name in options.part or parts:
     print(parts[name]().to_string(float_format="{:.3g}".format), end="\n\n")

@@ -22,7 +22,11 @@ from jaxrl_div.problems import solving
 from jaxrl_div.report import tables
 
 close = np.testing.assert_allclose
-measure = jax.jit(checks.measure)
+
+
+@jax.jit
+def measure(q, initial, possible, finite, least_optimal=-np.inf):
+    return checks.measure(q, initial, possible, finite, least_optimal)
 
 
 def scripted(value_at):
@@ -92,6 +96,18 @@ def test_the_two_ends_count_together_and_the_initial_values_are_allowed():
     )
 
 
+def test_a_bad_policy_s_values_do_not_hide_an_overestimate_of_q_star():
+    def outside(q, least_optimal):
+        possible = Range(-100.0, 0.0)
+        return measure(
+            np.resize(q, 1024), Range(0.0, 0.0), possible, possible, least_optimal
+        ).outside_share
+
+    assert outside([5.0], -np.inf) == 0
+    assert (outside([0.19], -2.0), outside([0.21], -2.0)) == (0, 1)
+    assert outside([5.0, -60.0], -2.0) == 0  # noise follows the size of the values
+
+
 @given(st.integers(0, 999))
 def test_the_percentiles_are_numpy_s(seed):
     q = np.random.default_rng(seed).normal(seed % 3 - 1, size=1024).astype(np.float32)
@@ -120,7 +136,10 @@ def test_the_exact_q_of_any_policy_with_noise_never_diverges(
     known = value_range.known(settings, 1000, clipped=False)
     sample = rng.choice(q[seen.any(2)], 1024) * rng.normal(1, 0.01, 1024)
     found = measure(
-        sample, Range(0.0, 0.0), *value_range.possible(known, rewards, False)
+        sample,
+        Range(0.0, 0.0),
+        *value_range.possible(known, rewards, False),
+        problem.mdp.q_star(gamma).min(),
     )
     assert found.outside_share == 0
 

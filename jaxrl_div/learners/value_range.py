@@ -29,9 +29,11 @@ class Range(NamedTuple):
             jnp.minimum(self.low, other.low), jnp.maximum(self.high, other.high)
         )
 
-    def excludes(self, values: Array, margin: Array) -> Array:
-        """Whether each value is outside by more than `margin`. NaN is outside."""
-        return ~((values >= self.low - margin) & (values <= self.high + margin))
+    def excludes(self, values: Array, margins: "Range") -> Array:
+        """Whether each value is outside by more than that end's margin, or NaN."""
+        return ~(
+            (values >= self.low - margins.low) & (values <= self.high + margins.high)
+        )
 
 
 class Rewards(NamedTuple):

@@ -1,13 +1,11 @@
 """Choosing actions. Random numbers are arguments, so they can be drawn in bulk."""
 
-from itertools import accumulate
-
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_div.operators.spelling import SHORT, below, total
+from jaxrl_div.operators.spelling import below, cumulative, total
 
 
 @jax.jit
@@ -30,6 +28,16 @@ def epsilon_greedy(
     return jnp.where(coin < epsilon, random_action, greedy)
 
 
+def greedy_actions(q: Array) -> Array:
+    """Return whether each action has the greatest value, shape [A].
+
+    XLA may compute `q` twice and round the copies differently, so that no entry equals
+    the maximum. The argmax therefore counts in any case.
+    """
+    first = jax.lax.argmax(q, 0, jnp.int32)
+    return (q >= q.max()) | (jnp.arange(len(q), dtype=jnp.int32) == first)
+
+
 def fair_epsilon_greedy(q: Array, epsilon: Array, *, coin: Array, bits: Array) -> Array:
     """Return an ε-greedy action, with ties broken at random.
 
@@ -41,13 +49,8 @@ def fair_epsilon_greedy(q: Array, epsilon: Array, *, coin: Array, bits: Array) -
         coin: Uniform on [0, 1), shape [].
         bits: A random uint32, shape [].
     """
-    candidates = jnp.where(coin < epsilon, q != -jnp.inf, q == q.max()).astype(
-        jnp.int32
-    )
-    # A short cumulative sum is written out, since a loop would cost more than it.
-    counts = (
-        jnp.stack([*accumulate(candidates)]) if len(q) <= SHORT else candidates.cumsum()
-    )
+    candidates = jnp.where(coin < epsilon, q != -jnp.inf, greedy_actions(q))
+    counts = cumulative(candidates.astype(jnp.int32))
     passed = (counts <= below(counts[-1], bits)).astype(jnp.int32)
     return total(passed[:-1]).astype(jnp.int32)
 

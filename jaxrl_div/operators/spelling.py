@@ -156,6 +156,16 @@ def total(x: Array) -> Array:
     return reduce(jnp.add, x) if 0 < len(x) <= SHORT else x.sum(0)
 
 
+def cumulative(x: Array) -> Array:
+    """`x.cumsum(0)`, written out if it is short, as `total` is."""
+    if len(x) > SHORT:
+        return x.cumsum(0)
+    sums = [x[0]]
+    for term in x[1:]:
+        sums.append(sums[-1] + term)
+    return jnp.stack(sums)
+
+
 def larger(a: Array, b: Array) -> Array:
     """`jnp.maximum(a, b)` in one instruction. Unspecified if either is NaN."""
     return jnp.where(a > b, a, b)

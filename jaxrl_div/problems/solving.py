@@ -191,5 +191,5 @@ def _check_ends(mdp: MDP, policy: np.ndarray | None) -> None:
         how = "" if policy is None else " under this policy"
         raise StudyError(
             f"at gamma = 1 every episode must be able to end, but no {end} can be "
-            f"reached from {mdp.describe(stranded[0])}{others}{how}. Lower gamma."
+            f"reached from {mdp.describe(int(stranded[0]))}{others}{how}. Lower gamma."
         )

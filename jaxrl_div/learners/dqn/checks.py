@@ -62,7 +62,7 @@ def init(params: Params) -> Checks:
         initial_params=params,
         rewards=Rewards.none(jnp.float32),
         best_return=jnp.float32(-jnp.inf),
-        latest=Measured(*[unknown] * 4, *[nan] * 4),
+        latest=Measured(unknown, unknown, unknown, unknown, nan, nan, nan, nan),
         point=zero,
         step=zero,
         sizes=jnp.full(POINTS + 1, nan),
@@ -104,7 +104,7 @@ def after(
         ranges = value_range.possible(
             hypers.known, old.rewards, hypers.limit_is_terminal
         )
-        return _if(due, measure(q, initial, *ranges), old.latest)
+        return _if(due, measure(q, initial, *ranges, hypers.least_optimal), old.latest)
 
     latest = lax.cond(most_of_any_run(due), check, lambda: old.latest)
     # Before the first check, the size is the initial network's.
@@ -120,28 +120,32 @@ def after(
     )
 
 
-def measure(q: Array, initial: Range, possible: Range, finite: Range) -> Measured:
+def measure(
+    q: Array, initial: Range, possible: Range, finite: Range, least_optimal: Array
+) -> Measured:
     """Compare a sample's values with their range.
 
     Args:
         q: Q(s, a) of the sample, shape [N].
         initial: Of the initial network's Q on the sample's states, over all actions.
         possible, finite: From `value_range.possible`.
+        least_optimal: The least Q* of a finite problem, and otherwise −∞.
     """
-    allowed, bounded = possible.widened(initial), finite.widened(initial)
-    width = bounded.high - bounded.low
-    outside = allowed.excludes(q, MARGIN * width)
-    unbounded = bounded.excludes(q, MARGIN * width) & ~outside
-
     # A percentile is the most extreme value once the tolerated few are left out.
     count = int(TOLERATED * len(q)) + 1
-    # Given both ends in one array, or a slice to return, XLA would sort them in full.
-    lowest, highest = (
-        lax.optimization_barrier(lax.top_k(jnp.where(jnp.isnan(q), jnp.inf, x), count))[
-            0
-        ]
-        for x in (-q, q)
+    # Without the barrier, XLA would see that only parts are used, and sort in full.
+    lowest, highest = lax.optimization_barrier(
+        [lax.top_k(jnp.where(jnp.isnan(q), jnp.inf, x), count)[0] for x in (-q, q)]
     )
+
+    allowed, bounded = possible.widened(initial), finite.widened(initial)
+    width = bounded.high - bounded.low
+    # A bad policy's values can lie so far below Q* that a share of the whole width
+    # would hide an overestimate. So the upper margin counts only the part in use.
+    in_use = jnp.minimum(jnp.minimum(least_optimal, initial.low), -lowest[-1])
+    margins = Range(MARGIN * width, MARGIN * jnp.minimum(width, bounded.high - in_use))
+    outside = allowed.excludes(q, margins)
+    unbounded = bounded.excludes(q, margins) & ~outside
     return Measured(
         possible=possible,
         allowed=allowed,

@@ -15,7 +15,7 @@ from jaxrl_div.learners.dqn.plugged import Plugged, plug, reals
 from jaxrl_div.learners.dqn.settings import DQNSettings
 from jaxrl_div.learners.dqn.structure import Hypers, Probes, Room, Structure, Switches
 from jaxrl_div.learners.protocol import MONITOR_STEPS, stacked
-from jaxrl_div.problems import environment
+from jaxrl_div.problems import environment, solving
 from jaxrl_div.problems.environment import Environment
 from jaxrl_div.problems.featured import Featured
 from jaxrl_div.problems.plugin import Code, Plugin
@@ -147,6 +147,7 @@ def _hypers(settings: DQNSettings, structure: Structure) -> Hypers:
         "q_star": truth.q_star(settings.mdp, settings.gamma, settings.clip_rewards)
         if settings.measures_truth
         else None,
+        "least_optimal": _least_optimal(settings),
         "horizon": _horizon(settings.gamma),
         "first_update": settings.first_update,
         "inverse": settings.bootstrap == "inverse-double",
@@ -154,6 +155,13 @@ def _hypers(settings: DQNSettings, structure: Structure) -> Hypers:
         "loss": 0 if structure.loss else list(LOSSES).index(settings.loss),
     }
     return Hypers(*(values[name] for name in Hypers._fields))
+
+
+def _least_optimal(settings: DQNSettings) -> float:
+    if settings.problem is None or settings.gamma == 1:  # where Q* may not exist
+        return -np.inf
+    q_star = truth.q_star(settings.mdp, settings.gamma, settings.clip_rewards)
+    return float(q_star[solving.reachable(settings.mdp)].min(initial=0))
 
 
 def _horizon(gamma: float) -> np.float32:

@@ -94,4 +94,5 @@ class Hypers(NamedTuple):
     curve_points: Array
     percentile: Array
     known: Known  # about the range of its values
+    least_optimal: Array  # the least Q* of a finite problem, and otherwise −∞
     q_star: Array | None  # [S, A], if the true error is measured

@@ -6,7 +6,7 @@
 from jax import Array
 
 from jaxrl_div.learners.linear.config import Policy
-from jaxrl_div.operators.exploration import fair_epsilon_greedy
+from jaxrl_div.operators.exploration import fair_epsilon_greedy, greedy_actions
 from jaxrl_div.operators.spelling import fraction, pick, rows, total
 
 
@@ -23,7 +23,7 @@ def chances(policy: Policy, epsilon: Array, obs: Array, scores: Array) -> Array:
     """The probabilities with which `choose` takes each action, shape [A]."""
     if len(policy.chances):
         return _row(policy.chances, obs)
-    greedy = (scores == scores.max()).astype(float)
+    greedy = greedy_actions(scores).astype(float)
     return epsilon / len(scores) + (1 - epsilon) * greedy / total(greedy)
 
 
