@@ -18,23 +18,23 @@ class Returns(NamedTuple):
     total: Array  # []
     discounted: Array  # []
     weight: Array  # [], of the next reward
-    excess: Array  # [], that rounding has added to `total`
+    excess: Array | None  # [], that rounding has added to `total`, in float32
 
     @classmethod
     def none(cls, dtype: Any) -> "Returns":
         zero = jnp.zeros((), dtype)
-        return cls(zero, zero, jnp.ones((), dtype), zero)
+        excess = zero if zero.dtype == jnp.float32 else None
+        return cls(zero, zero, jnp.ones((), dtype), excess)
 
     def after(self, reward: Array, gamma: Array) -> "Returns":
         """Add a reward. Kahan's summation keeps a long episode's total right."""
-        added = reward - self.excess
-        total = self.total + added
-        discounted = jnp.where(
-            gamma == 1, total, self.discounted + self.weight * reward
-        )
-        return Returns(
-            total, discounted, self.weight * gamma, total - self.total - added
-        )
+        total, excess = self.total + reward, None
+        discounted = self.discounted + self.weight * reward
+        if self.excess is not None:
+            total = self.total + (added := reward - self.excess)
+            excess = total - self.total - added
+            discounted = jnp.where(gamma == 1, total, discounted)
+        return Returns(total, discounted, self.weight * gamma, excess)
 
 
 class Guard(NamedTuple):

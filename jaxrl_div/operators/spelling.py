@@ -75,6 +75,36 @@ def extremes_and_means(x: Array, y: Array) -> tuple[Array, ...]:
     return lax.reduce((x, x, x * share, y * share), neutral, combine, (0,))
 
 
+def nth_largest(x: Array, n: int) -> Array:
+    """`jnp.sort(x)[..., -n]`, for float32 with no NaN and a small n.
+
+    A sort or `lax.top_k` would keep the loop around it from being fused. The numbers
+    are compared as integers of the same order, since only those reductions vectorise.
+    """
+
+    def reordered(bits: Array) -> Array:
+        return bits ^ ((bits >> 31) & 0x7FFFFFFF)  # it is its own inverse
+
+    def combine(a: Sequence[Array], b: Sequence[Array]) -> tuple[Array, Array]:
+        return a[0] + b[0], lax.max(a[1], b[1])
+
+    keys, limits = (
+        reordered(lax.bitcast_convert_type(x, jnp.int32)),
+        jnp.iinfo(jnp.int32),
+    )
+    neutral = jnp.int32(0), jnp.int32(limits.min)
+
+    def lowered(_: Array, level: Array) -> Array:
+        """Go down to the next value, unless n values are at this level or above."""
+        above = keys >= level[..., None]
+        terms = above.astype(jnp.int32), jnp.where(above, neutral[1], keys)
+        count, next_value = lax.reduce(terms, neutral, combine, (x.ndim - 1,))
+        return jnp.where(count >= n, level, next_value)
+
+    found = lax.fori_loop(0, n, lowered, jnp.full(x.shape[:-1], limits.max, jnp.int32))
+    return lax.bitcast_convert_type(reordered(found), jnp.float32)
+
+
 def below(n: Array | int, bits: Array) -> Array:
     """⌊n · bits / 2³²⌋: uniform on 0 .. n − 1 to within 2⁻³², with no division.
 

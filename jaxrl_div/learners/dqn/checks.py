@@ -17,14 +17,14 @@ from jaxrl_div.learners.dqn.structure import Hypers, Structure
 from jaxrl_div.learners.protocol import HASH, MONITOR_STEPS
 from jaxrl_div.learners.records import Diagnostics
 from jaxrl_div.learners.value_range import MARGIN, TOLERATED, Range, Rewards
-from jaxrl_div.operators.spelling import below, most_of_any_run
+from jaxrl_div.operators.spelling import below, most_of_any_run, nth_largest
 
 SAMPLE_BITS = 10
 SAMPLE = 2**SAMPLE_BITS  # transitions
 AT_ONCE = 32  # of those, so that a check needs no more memory than an update
 POINTS = 20  # of the budget, at which checks are due
 FIFTH = POINTS // 5
-SHORTEST_GAP = 1000  # steps between checks, except those that end the last three fifths
+SHORTEST_GAP = 2000  # steps between checks, except those that end the last three fifths
 STREAM = 2**32 - 2  # of random numbers: no step and no diagnostic has this number
 
 
@@ -133,16 +133,14 @@ def measure(
     """
     # A percentile is the most extreme value once the tolerated few are left out.
     count = int(TOLERATED * len(q)) + 1
-    # Without the barrier, XLA would see that only parts are used, and sort in full.
-    lowest, highest = lax.optimization_barrier(
-        [lax.top_k(jnp.where(jnp.isnan(q), jnp.inf, x), count)[0] for x in (-q, q)]
-    )
+    signed = jnp.where(jnp.isnan(q), jnp.inf, jnp.stack([-q, q, jnp.abs(q)]))
+    lowest, highest, size = nth_largest(signed, count)
 
     allowed, bounded = possible.widened(initial), finite.widened(initial)
     width = bounded.high - bounded.low
     # A bad policy's values can lie so far below Q* that a share of the whole width
     # would hide an overestimate. So the upper margin counts only the part in use.
-    in_use = jnp.minimum(jnp.minimum(least_optimal, initial.low), -lowest[-1])
+    in_use = jnp.minimum(jnp.minimum(least_optimal, initial.low), -lowest)
     margins = Range(MARGIN * width, MARGIN * jnp.minimum(width, bounded.high - in_use))
     outside = allowed.excludes(q, margins)
     unbounded = bounded.excludes(q, margins) & ~outside
@@ -150,8 +148,8 @@ def measure(
         possible=possible,
         allowed=allowed,
         initial=initial,
-        q=Range(-lowest[-1], highest[-1]),
-        size=jnp.maximum(lowest, highest[::-1]).min(),
+        q=Range(-lowest, highest),
+        size=size,
         width=width,
         outside_share=outside.mean(dtype=jnp.float32),
         unbounded_share=unbounded.mean(dtype=jnp.float32),
