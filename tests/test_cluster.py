@@ -15,6 +15,8 @@ from sweeps import QUICK, STUDIES, assert_same, changed, every_learner, interrup
 import jaxrl_div as jd
 from jaxrl_div.sweep import cluster, files, xla
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def client():

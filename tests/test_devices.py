@@ -49,6 +49,7 @@ def widths(monkeypatch):
     return found
 
 
+@pytest.mark.slow
 @every_learner
 def test_runs_are_spread_over_all_devices_and_compacted(kind, widths):
     found = jd.run(UNEVEN[kind], **ON_DEVICES)
@@ -90,6 +91,7 @@ def test_waves_of_any_size_agree_with_one_batch(widths):
     assert_close(in_waves, jd.run(study, device="cpu"))
 
 
+@pytest.mark.slow
 @every_learner
 def test_an_interrupted_batch_goes_on_to_the_same_bits(
     kind, widths, tmp_path, monkeypatch, no_report

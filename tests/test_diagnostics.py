@@ -127,6 +127,7 @@ def test_the_usual_diagnostics_of_an_update_that_overshoots(schedule):
     assert out["steps_in_bound"].tolist() == [1 + (abs(q) > 30).argmax(), 21]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [{"steps": 5050}, {"episodes": 130}], ids=str)
 def test_diagnostics_change_nothing_bit_for_bit(budget):
     settings = {"env": "CartPole-v1", "capacity": 300, "diagnostic_interval": 1000}
@@ -172,6 +173,7 @@ def test_runs_that_end_apart_are_measured_alike_on_both_schedules():
         close(together[name], apart[name], rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_network_learns_a_maze_file(tmp_path, command):
     (tmp_path / "bend.txt").write_text("G..\n##.\n...\n")
     (tmp_path / "bend.toml").write_text(

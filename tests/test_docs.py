@@ -40,12 +40,14 @@ def assert_prints_numbers(code, capsys):
     assert "nan" not in printed.lower()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_python_examples(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert_prints_numbers(EXAMPLES[name], capsys)
 
 
+@pytest.mark.slow
 def test_the_first_study(command, capsys):
     page = DOCS / "first-study.md"
     [text], [code] = blocks(page, "toml"), blocks(page, "python")
@@ -100,6 +102,7 @@ def test_every_link_leads_somewhere():
         assert not anchor or anchor in anchors(target), (page.name, target, anchor)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_and_is_saved_with_its_figures(path, tmp_path, monkeypatch):
     def figures(notebook):

@@ -37,6 +37,7 @@ def assert_close(ours, expected):
         np.testing.assert_allclose(ours[name], expected[name], atol=1e-4, err_msg=name)
 
 
+@pytest.mark.slow
 def test_the_schedules_and_the_pure_function_agree_over_a_short_horizon():
     on_workers = jd.run(SHORT, device="cpu")
     batched = jd.run(SHORT, device="cpu", schedule="accelerator")
@@ -51,6 +52,7 @@ def test_the_schedules_and_the_pure_function_agree_over_a_short_horizon():
     assert len(np.unique(on_workers.max_q)) == 12
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_changes_nothing(monkeypatch):
     study = jd.Study(
         settings={"env": "Acrobot-v1", "steps": 3000},
@@ -134,6 +136,7 @@ def test_the_engine_runs_any_learner(monkeypatch, schedule):
     assert not jax.config.jax_enable_x64
 
 
+@pytest.mark.slow
 def test_an_option_that_xla_rejects_is_left_out(monkeypatch):
     task = next(planned(SHORT).tasks())
     expected = jd.run(SHORT, device="cpu").max_q.values.flat[task.runs[0]]
@@ -192,6 +195,7 @@ print(found.max_q.sel(env="CartPole-v1").item())
 """
 
 
+@pytest.mark.slow
 def test_a_plain_script_gets_the_same_numbers_and_keeps_its_settings(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     hostile = {"JAX_DEFAULT_PRNG_IMPL": "rbg", "JAX_THREEFRY_PARTITIONABLE": "0"}
@@ -207,6 +211,7 @@ def test_a_plain_script_gets_the_same_numbers_and_keeps_its_settings(tmp_path):
     assert float(done.stdout) == jd.run(study, device="cpu").max_q.item()
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
 def test_workers_end_with_their_parent(tmp_path, stop, status):
@@ -244,7 +249,7 @@ def test_workers_end_with_their_parent(tmp_path, stop, status):
     ("kind", "settings"),
     [
         ("planning", {"problem": "wall-maze", "features": "tiles"}),
-        ("linear", {"problem": "baird", "method": "monte-carlo"}),
+        ("linear", {"problem": "baird", "algorithm": "monte-carlo"}),
         ("linear", {"env": "MountainCar-v0", "features": "tiles"}),
     ],
 )

@@ -144,6 +144,7 @@ def test_integer_observations_become_floats():
     assert np.abs(seen.next_obs - seen.obs).sum(1).max() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", catalogue.MINATAR)
 def test_minatar_is_stored_exactly_in_a_sixteenth_of_the_room(name):
     env, _ = environment.make(name, {})

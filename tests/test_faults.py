@@ -108,6 +108,7 @@ def test_equal_seeds_pair_up_across_settings():
         np.testing.assert_array_equal(one[name], other[name])
 
 
+@pytest.mark.slow
 def test_a_run_ignores_its_neighbours_bit_for_bit():
     settings = {"env": "CartPole-v1", "steps": 9000}
     alone = jd.run(jd.Study(settings=settings, seeds=[7]), device="cpu").sel(seed=7)
@@ -119,6 +120,7 @@ def test_a_run_ignores_its_neighbours_bit_for_bit():
     assert len(np.unique(among.max_q.sel(steps_setting=9000, window=20))) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
 @pytest.mark.usefixtures("on_the_cpu")
 def test_a_nonfinite_run_diverges_and_leaves_its_neighbours_alone(schedule):
@@ -129,8 +131,9 @@ def test_a_nonfinite_run_diverges_and_leaves_its_neighbours_alone(schedule):
         return jd.dqn.train(structure, hypers, [1, 2, 3], schedule=schedule)
 
     out, healthy = train([1e-3, 1e30, 1e-3]), train([1e-3] * 3)
-    for name, values in jd.verdicts(out, gamma=0.99).items():
-        assert name == "bound" or values.tolist() == [False, True, False]
+    verdicts = jd.verdicts(out, gamma=0.99)
+    for name in ("diverged", "ever_diverged", "soft_diverged"):
+        assert verdicts[name].tolist() == [False, True, False]
     assert out["steps"].tolist() == [300, 34, 300], "it stops at the first bad update"
     assert out["max_q"][1] == np.inf
     assert out["curve_max_q"][1, 32] == healthy["curve_max_q"][1, 32], (

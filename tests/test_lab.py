@@ -18,11 +18,13 @@ def baselines(env, seeds, *fixed):
     return jd.run(study, device="cpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("env", "mark"), [("CartPole-v1", 475), ("Acrobot-v1", -100)])
 def test_sound_settings_solve(env, mark):
     assert baselines(env, "3").greedy_return.median() >= mark
 
 
+@pytest.mark.slow
 def test_a_short_run_on_breakout_beats_chance():
     results = baselines("Breakout-MinAtar", "1", "steps=20000", "eval_episodes=50")
     assert results.greedy_return > 2  # a random policy scores under 0.6

@@ -94,6 +94,7 @@ def test_q_values_have_a_forward_derivative(seed):
     assert float(forward) == pytest.approx(float((backward * obs).sum()), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hidden", "fused"), [([128], True), ([64, 48, 256], True), ([512, 512], False)]
 )

@@ -122,6 +122,7 @@ def follow(learner, s, draws):
     return learner.theta
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "features", "schedule"),
     [
@@ -162,6 +163,7 @@ def test_expected_updates_are_the_mean_of_the_literal_ones(case):
         )
 
 
+@pytest.mark.slow
 def test_tabular_methods_find_the_true_values():
     problem = literal.random_problem(4)
     methods = ["q-learning", "sarsa", "value-iteration", "td", "monte-carlo"]
@@ -211,6 +213,7 @@ def test_a_run_that_overflows_stops_and_leaves_its_neighbours_alone():
     assert not np.allclose(found.weights[0, 0], found.weights[0, 1])
 
 
+@pytest.mark.slow
 def test_values_that_explore_far_beyond_v_star_are_not_divergence():
     grid = {"expected": [False, True], "learning_rate": [0.003, 0.03, 0.3]}
     given = {"algorithm": "sarsa", "gamma": 1, "epsilon_end": 1, "steps": 20_000}
@@ -257,6 +260,7 @@ def test_an_environment_that_fails_in_double_precision_is_planned():
     assert planned(study).layout["weights"].shape == (700, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["sarsa", "monte-carlo", "tdc"])
 def test_a_step_does_not_copy_the_weights(algorithm):
     """A copy would make each step cost as much as all the weights."""

@@ -96,7 +96,7 @@ def test_each_object_gets_a_label_of_its_own():
         ({"optimizer_params": {"momentum": 0.9}}, "'adam'.*momentum"),
         ({"network": linear(3)}, r"float32\[3\], not float32\[2\]"),
         ({"network": "conv"}, "needs images"),
-        ({"env": lambda: 3}, "does not work as an environment"),
+        ({"env": lambda: 3}, "is not a gymnax environment"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -126,6 +126,7 @@ env_params = [{ reward = 2 }, { reward = 3 }]
 """
 
 
+@pytest.mark.slow
 def test_a_module_beside_a_study_file(tmp_path, command):
     (home := tmp_path / "home").mkdir()
     (home / "mine.py").write_text("\ufeff" + MODULE.replace("\n", "\r\n"), "utf-8")
@@ -198,6 +199,7 @@ assert run.params["params"]["Dense_0"]["kernel"].shape == (3, 3)
 """
 
 
+@pytest.mark.slow
 def test_objects_from_a_notebook_are_run_as_they_are_now(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", NOTEBOOK], cwd=tmp_path, capture_output=True, text=True
@@ -218,7 +220,10 @@ def test_an_importable_object_is_stored_by_its_name():
     "schedule",
     [
         lambda rate: optax.linear_schedule(rate, 0, 60),
-        lambda rate: optax.warmup_cosine_decay_schedule(0, rate, 20, 80),
+        lambda rate: optax.join_schedules(
+            [optax.linear_schedule(0, rate, 20), optax.cosine_decay_schedule(rate, 60)],
+            [20],
+        ),
     ],
     ids=["falling", "warming up"],
 )

@@ -191,6 +191,7 @@ def test_a_finite_mdp_is_a_gymnax_environment():
     assert cut.all()
 
 
+@pytest.mark.slow
 def test_dqn_learns_a_registered_maze():
     gymnax.register("Corridor-test", jd.maze("G..").to_gymnax)
     settings = {

@@ -7,6 +7,7 @@ from matplotlib import pyplot
 
 import jaxrl_div as jd
 
+pytestmark = pytest.mark.slow
 close = np.testing.assert_allclose
 HEALTHY = {"learning_rate": 0.01, "hidden": [16], "seed": 2}
 

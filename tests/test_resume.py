@@ -70,7 +70,7 @@ LONG = {
         diagnostics=["norms"],
         diagnostic_interval=1000,
     ),
-    "linear": changed(STUDIES["linear"], method="monte-carlo", steps=15_000),
+    "linear": changed(STUDIES["linear"], algorithm="monte-carlo", steps=15_000),
     "planning": changed(QUICK, retrace=True),
 }
 

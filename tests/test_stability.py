@@ -93,6 +93,7 @@ def test_it_agrees_with_simulation_on_random_problems():
     assert min(verdicts.count("stable"), verdicts.count("unstable")) >= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["td", "monte-carlo"])
 def test_sampled_runs_settle_at_the_fixed_point(algorithm):
     problem = literal.random_problem(8, features=3)

@@ -134,7 +134,10 @@ def test_set_fixes_a_setting_over_any_axis():
         files.loads(FILE),
         fixed=["learning_rate=.01", "replay=False", "steps=70", "hidden=[4, 4]"],
     )
-    assert [axis.labels for axis in study.axes] == [[0.01], ["vanilla", "dqn"]]
+    assert [axis.labels for axis in study.axes] == [
+        [0.01],
+        ["vanilla (steps=70)", "dqn (replay=false) (steps=70)"],
+    ]
     for cell in study.cells:
         assert (cell.learning_rate, cell.replay, cell.hidden) == (0.01, False, [4, 4])
         assert (cell.steps, cell.episodes) == (70, None)

@@ -19,6 +19,7 @@ def four_agents(**settings):
     return structure, hypers, np.tile(np.arange(1, 26), 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("schedule", "width"), [("cpu", 14), ("accelerator", 18)])
 def test_four_agents_trace_once_and_traced_settings_never_again(
     monkeypatch, schedule, width
@@ -48,6 +49,7 @@ def test_four_agents_trace_once_and_traced_settings_never_again(
     assert len(traces) == 1
 
 
+@pytest.mark.slow
 def test_train_works_under_the_callers_jit():
     structure, hypers, seeds = four_agents(steps=80)
     inside = jax.jit(jd.dqn.train, static_argnums=0)(structure, hypers, seeds)
@@ -84,6 +86,7 @@ def test_the_record_equals_one_kept_by_hand(budget, schedule):
         "target_period": 100,
         "gamma": 0.9,
         "window": 3,
+        "capacity": 50,
     } | budget
     structure, hypers = jd.dqn.configure(**settings)
     out = jd.dqn.train(structure, hypers, [5, 6], schedule=schedule)
@@ -121,6 +124,7 @@ def test_the_record_equals_one_kept_by_hand(budget, schedule):
     close(out["curve_episode_return"], [e.mean() if e.size else np.nan for e in ended])
 
 
+@pytest.mark.slow
 def test_a_finished_run_stands_still_while_its_batch_goes_on():
     def first_weights(steps):
         structure, hypers = jd.dqn.configure(env="CartPole-v1", steps=steps)
@@ -132,6 +136,7 @@ def test_a_finished_run_stands_still_while_its_batch_goes_on():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["steps", "episodes"])
 def test_epsilon_falls_in_the_budgets_unit(unit):
     structure, hypers = jd.dqn.configure(

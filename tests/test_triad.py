@@ -191,6 +191,7 @@ def test_coefficients_are_traced_and_each_switch_is_structure():
     assert groups(bootstrap=["q-learning"], target_tau=[1, 0.1]) == 1
 
 
+@pytest.mark.slow
 def test_larger_neighbours_change_nothing_bit_for_bit():
     settings = {"env": "CartPole-v1", "priority_alpha": 0.6, "steps": 3000}
     own, larger = {"n_step": 3, "capacity": 200}, {"n_step": 20, "steps": 5000}
@@ -200,11 +201,13 @@ def test_larger_neighbours_change_nothing_bit_for_bit():
     assert among.drop_attrs().equals(alone.drop_attrs())
 
 
+@pytest.mark.slow
 def test_no_step_copies_the_tree_or_the_memory():
     settings = {"env": "CartPole-v1", "priority_alpha": 0.6, "n_step": 3}
     task = next(planned(jd.Study(settings=settings)).tasks())
     with loky.ProcessPoolExecutor(1, env=workers.ENVIRONMENT) as pool:
         text = pool.submit(compiled_block, task).result()
-    for rows in (sum(priorities.levels(100_000)), 100_000):
+    slots = task.program.structure.room.slots
+    for rows in (sum(priorities.levels(slots)), slots):
         assert f"f32[{rows},16]{{1,0}} dynamic-update-slice(" in text
         assert f"f32[{rows},16]{{1,0}} copy(" not in text

@@ -7,6 +7,7 @@ from scipy.stats import binom
 
 import jaxrl_div as jd
 
+pytestmark = pytest.mark.slow
 # From 75 seeds of an independent JAX implementation of the protocol: the central 99.9%
 # of resampled sets of 25 seeds, widened a little.
 # (environment, agent): soft-diverged of 25, median max|Q|, median discounted return

@@ -59,8 +59,8 @@ def follow(**given):
         action = theirs.forward(theirs.layers, obs[None])[0].argmax()
         if drawn.coin < 0.5 - 0.4 * t / 40_000:
             action = drawn.random_action
-        (next_obs, _), reward, ended, cut = jax.tree.map(itemgetter(action), moves)
-        theirs.see(obs, action, reward, next_obs, ended, ended or cut)
+        after, reward, ended, cut, *_ = jax.tree.map(itemgetter(action), moves)
+        theirs.see(obs, action, reward, after.obs, ended, ended or cut)
         state, seen = jd.dqn.step(structure, hypers, state)
         if t < first or (t - first) % every:
             assert seen.q_max == -np.inf

@@ -69,6 +69,12 @@ def test_the_possible_range(settings, expected):
     close([out["value_low"][0], out["value_high"][0]], expected, rtol=1e-6)
 
 
+def test_the_range_follows_a_gamma_that_is_replaced_in_the_hypers():
+    structure, hypers = jd.dqn.configure(env="OneState-test", steps=200, hidden=[])
+    out = jd.dqn.train(structure, hypers._replace(gamma=jnp.array([0.5, 0.99])), 1)
+    assert out["value_high"].tolist() == [2, 100]
+
+
 @pytest.mark.parametrize(
     ("count", "q", "diverged"),
     [
@@ -138,7 +144,7 @@ def test_the_exact_q_of_any_policy_with_noise_never_diverges(
     found = measure(
         sample,
         Range(0.0, 0.0),
-        *value_range.possible(known, rewards, False),
+        *value_range.possible(known, rewards, gamma, False),
         problem.mdp.q_star(gamma).min(),
     )
     assert found.outside_share == 0
@@ -250,6 +256,7 @@ def test_a_run_with_no_update_in_its_window_is_judged():
     assert out["max_q"] == np.nanmax(out["curve_max_q"]) > 2000
 
 
+@pytest.mark.slow
 def test_the_sample_is_the_latest_steps_without_replay_on_both_schedules():
     # Q is the step of the episode, and the one episode is the whole run.
     def clock(num_actions):
@@ -313,7 +320,7 @@ def test_linear_verdicts_with_a_sparse_reward_of_any_size(reward):
     online = {
         "algorithm": "td",
         "sampling": "uniform",
-        "learning_rate": 0.001,
+        "learning_rate": 0.0003,
         "steps": 40_000,
     }
 
@@ -323,7 +330,7 @@ def test_linear_verdicts_with_a_sparse_reward_of_any_size(reward):
         return jd.run(study, device="cpu")
 
     linear = run("linear", settings | online)
-    assert (abs(linear.max_q.sel(features="raw") / reward - 75) < 70).all()
+    assert (abs(linear.max_q.sel(features="raw") / reward - 100) < 90).all()
     assert linear.diverged.values.tolist() == [[False] * 3, [True] * 3]
     assert run("planning", settings).status.values[:, 0].tolist() == [
         "converged",

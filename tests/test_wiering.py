@@ -9,6 +9,7 @@ import pytest
 import jaxrl_div as jd
 from jaxrl_div import api
 
+pytestmark = pytest.mark.slow
 HOLDS, FAILS = "holds", "fails"
 BAIRD = "baird", "raw", [0, 1], "uniform", 0.99
 

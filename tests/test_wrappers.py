@@ -120,13 +120,12 @@ def test_a_wrapper_keeps_its_state_across_episodes():
     ]
 
 
-@pytest.mark.parametrize("env", [CartPole, GymnaxWrapper(CartPole()), DeepSea])
-def test_gymnax_s_own_step_gives_the_run_of_its_id(env):
-    name = "DeepSea-bsuite" if env is DeepSea else "CartPole-v1"
-    expected = first_transitions(60, env=name)
-    jax.tree.map(
-        np.testing.assert_array_equal, first_transitions(60, env=env), expected
-    )
+@pytest.mark.slow
+def test_gymnax_s_own_step_gives_the_run_of_its_id_bit_for_bit():
+    envs = ["CartPole-v1", GymnaxWrapper(CartPole()), "DeepSea-bsuite", DeepSea]
+    study = jd.Study(settings={"steps": 1000}, grid={"env": envs}, seeds=1)
+    curves = jd.run(study, device="cpu").curve_mean_q.values
+    np.testing.assert_array_equal(curves[1::2], curves[::2])
 
 
 def test_a_last_observation_that_cannot_be_known_is_refused_if_it_is_needed():

@@ -1,6 +1,6 @@
 """The range in which a task's true values must lie. docs/results.md derives it."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -59,9 +59,10 @@ class Rewards(NamedTuple):
 class Known(NamedTuple):
     """What the settings say about a run's values, before it has seen any reward."""
 
+    gamma: Any  # that the next two were worked out for
     horizon: Any  # 1/(1 − γ), which is infinite at γ = 1
-    episode_limit: Any
     of_policies: Range  # the values of a finite problem's policies; otherwise infinite
+    episode_limit: Any
     given: Range  # the setting `value_range`, or NaN
 
 
@@ -72,11 +73,11 @@ def known(settings: EpisodicSettings, episode_limit: int, *, clipped: bool) -> K
         of_policies = _of_policies(settings.mdp, gamma, clipped)
     given = Range(*map(float, settings.value_range or (np.nan, np.nan)))
     horizon = 1 / (1 - gamma) if gamma < 1 else np.inf
-    return Known(horizon, float(episode_limit), of_policies, given)
+    return Known(gamma, horizon, of_policies, float(episode_limit), given)
 
 
 def possible(
-    known: Known, rewards: Rewards, limit_is_terminal: Array
+    known: Known, rewards: Rewards, gamma: Array, limit_is_terminal: Array
 ) -> tuple[Range, Range]:
     """Return the possible range, and the same with a finite stand-in for an open end.
 
@@ -85,11 +86,16 @@ def possible(
     stand-in is the episode limit times the largest reward, and if the limit is an
     ending then no return passes that.
     """
+    # A caller of the pure functions may have replaced γ in the hypers.
+    stale, anything = gamma != known.gamma, Range(-jnp.inf, jnp.inf)
+    horizon = jnp.where(stale, jnp.reciprocal(1 - gamma), known.horizon)
+    of_policies = Range(*map(partial(jnp.where, stale), anything, known.of_policies))
+
     one_step = rewards.continuing.widened(rewards.ending)
-    repeated = (jnp.where(c == 0, 0, c * known.horizon) for c in rewards.continuing)
+    repeated = (jnp.where(c == 0, 0, c * horizon) for c in rewards.continuing)
     by_rewards = Range(*repeated).widened(rewards.ending)
     # Targets scatter as the rewards do, even where the expected values are all alike.
-    by_policies = known.of_policies.widened(one_step)
+    by_policies = of_policies.widened(one_step)
     tightest = (
         jnp.maximum(by_rewards.low, by_policies.low),
         jnp.minimum(by_rewards.high, by_policies.high),

@@ -102,7 +102,7 @@ def after(
     def check() -> Measured:
         q, initial = _sample_values(structure, hypers, state)
         ranges = value_range.possible(
-            hypers.known, old.rewards, hypers.limit_is_terminal
+            hypers.known, old.rewards, hypers.gamma, hypers.limit_is_terminal
         )
         return _if(due, measure(q, initial, *ranges, hypers.least_optimal), old.latest)
 

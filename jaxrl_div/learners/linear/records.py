@@ -54,7 +54,7 @@ def outcome(
         jnp.where(record.errors < 0, jnp.nan, record.errors),
     )
     possible, _ = value_range.possible(
-        hypers.known, record.rewards, hypers.limit_is_terminal
+        hypers.known, record.rewards, hypers.gamma, hypers.limit_is_terminal
     )
     results = {
         "value_low": possible.low,
