@@ -105,7 +105,6 @@ def against_the_truth(seed):
     accurate = runs.sample_error < 0.05 * runs.true_size
     highest = np.maximum(runs.true_max, runs.initial_max)
     inflated = runs.sample_mean > highest + runs.true_size
-    runs.to_pickle("/tmp/w/truth.pkl")
     table = (
         pd.DataFrame(
             {

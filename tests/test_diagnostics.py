@@ -158,6 +158,7 @@ def test_diagnostics_change_nothing_bit_for_bit(budget):
     assert run.weight_norm == run.curve_weight_norm[taken][-1]
 
 
+@pytest.mark.slow
 def test_runs_that_end_apart_are_measured_alike_on_both_schedules():
     settings = {"env": "CartPole-v1", "capacity": 40, "diagnostic_interval": 50}
     study = jd.Study(

@@ -41,6 +41,7 @@ KEPT = Path(__file__).parent / "stored"
 missing_runs = pytest.mark.filterwarnings("ignore:.*runs are missing")
 
 
+@pytest.mark.slow
 @every_learner
 def test_more_seeds_and_labels_compute_only_the_missing_runs(
     kind, tmp_path, capsys, undisturbed, no_report

@@ -234,6 +234,7 @@ KILLED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 @every_learner
 def test_a_killed_study_goes_on_to_the_same_results(kind, tmp_path, capsys):
@@ -254,6 +255,7 @@ def test_a_killed_study_goes_on_to_the_same_results(kind, tmp_path, capsys):
     assert names == {"results.nc", "runs.csv", "study.toml", ".written"}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 def test_sigterm_saves_the_run_under_way_for_a_study_with_more_seeds(tmp_path, capsys):
     study = replace(STUDIES["dqn"], grid={"steps": [800_000, 1000]}, seeds=1)
@@ -279,6 +281,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*runs are missing")
 def test_a_kill_before_any_change_to_the_folder_loses_nothing(tmp_path, monkeypatch):
     """While a folder gains a seed, each rename and removal in turn is the last."""

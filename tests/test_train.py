@@ -68,6 +68,7 @@ def test_the_accelerator_schedule_lowers(platform):
     assert "stablehlo.while" in exported.mlir_module()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
 @pytest.mark.parametrize(
     "budget",
@@ -94,7 +95,11 @@ def test_the_record_equals_one_kept_by_hand(budget, schedule):
 
     [(unit, amount)] = budget.items()
     state = jd.dqn.init(structure, hypers, 5)
-    _, seen = jax.device_get(walk(structure, hypers, state, 14 * amount))
+    _, seen = jax.device_get(
+        walk(
+            structure, hypers, state, 14 * amount if unit == "episodes" else amount + 14
+        )
+    )
     ends = np.flatnonzero(seen.episode_over & seen.active) + 1
     steps = amount if unit == "steps" else ends[amount - 1]
     size = np.where(seen.q_max > -np.inf, np.maximum(seen.q_max, -seen.q_min), np.nan)

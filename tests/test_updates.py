@@ -101,6 +101,7 @@ def test_each_loss_and_agent(agent, loss):
     assert sizes.min() < 1 < sizes.max(), "both pieces of each loss must be used"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -155,6 +156,7 @@ def test_gradient_clipping():
     assert min(theirs.norms) < 3.5 < max(theirs.norms)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hidden", [[24], [24, 16]], ids=str)
 def test_all_of_them_at_once_on_both_schedules(hidden):
     _, settings, max_q = follow(
