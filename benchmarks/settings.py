@@ -3,15 +3,20 @@
 import argparse
 import os
 import statistics
+from dataclasses import replace
 
 from arena import CORES
 from tables import describe_machine, print_table
 
 import jaxrl_div as jd
+from jaxrl_div.learners.dqn.learner import DQN
 from jaxrl_div.learners.dqn.settings import DIAGNOSTICS
+from jaxrl_div.sweep import engine, placement, plan
+from jaxrl_div.sweep.events import TRAINING, Finished
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--checks", action="store_true", help="time the verdict's checks")
 options = parser.parse_args()
 
 STEPS = 100_000
@@ -47,8 +52,36 @@ def compare(base, change):
     return f"{ratio:.2f} ({step * 1e6:.1f} µs)"
 
 
+def cost_of_checks(settings):
+    """The ratio of the training times with and without them. The two take turns."""
+    study, where = jd.Study(settings=settings, seeds=1), placement.Placement("cpu")
+    plans = [
+        plan.make(study, where, learner=x) for x in (DQN, replace(DQN, monitor=None))
+    ]
+
+    def seconds(planned):
+        events = engine.run(planned, show_progress=False)
+        return sum(e.seconds[TRAINING] for e in events if isinstance(e, Finished))
+
+    pairs = ([*map(seconds, plans)] for _ in range(options.rounds))
+    return f"{statistics.median(checked / plain for checked, plain in pairs):.3f}"
+
+
 describe_machine()
 os.sched_setaffinity(0, CORES[-1:])
+if options.checks:
+    shapes = {
+        "CartPole": PLAIN,
+        "Acrobot": PLAIN | {"env": "Acrobot-v1"},
+        "CartPole, 700 episodes": {"env": "CartPole-v1", "episodes": 700},
+        "CartPole, 20,000 steps": PLAIN | {"steps": 20_000},
+        "CartPole, 5,000 steps": PLAIN | {"steps": 5000},
+        "[64, 64], 20,000 steps": PLAIN | {"steps": 20_000, "hidden": [64, 64]},
+    }
+    print_table(
+        "", {"time ÷ unchecked": {n: cost_of_checks(s) for n, s in shapes.items()}}
+    )
+    raise SystemExit
 cases = {
     f"{name} = {value}": (PLAIN, {name: value}) for name, value in SETTINGS.items()
 }

@@ -51,7 +51,7 @@ def rows(kind):
     settings, given = KINDS[kind], LEAST[kind]
     defaults, meanings = settings.parse({given: EXAMPLES[given]}), docstrings(settings)
     for name, field in settings.model_fields.items():
-        default = getattr(defaults, name)
+        default = "auto" if field.default == "auto" else getattr(defaults, name)
         shown = "" if default is None or name == given else f"`{json.dumps(default)}`"
         meaning = " ".join(meanings[name].split()).replace("|", r"\|")
         yield f"| `{name}` | {shown} | {values(settings, name, field)} | {meaning} |"

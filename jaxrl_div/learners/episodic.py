@@ -51,7 +51,7 @@ class EpisodicSettings(ProblemSettings):
     """
     time_limit: Literal["auto", "bootstrap", "terminal"] = "auto"
     """Whether to bootstrap through the true last observation, or to take it for an
-    ending. `"auto"`, the default, bootstraps unless the limit is
+    ending. `"auto"` bootstraps unless the limit is
     [part of the task](dqn.md#time-limits).
     """
     epsilon_start: Probability = 1.0

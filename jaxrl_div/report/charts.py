@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from jaxrl_div.analysis.cells import counted
 from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.report import drawing, grids, mazes, measures, panels
+from jaxrl_div.report import drawing, grids, mazes, measures, panels, verdicts
 from jaxrl_div.report.panels import HEIGHT, Panel
 from jaxrl_div.sweep.results import axes
 
@@ -48,7 +48,7 @@ def scatter(
 
 
 def values(results: xr.Dataset, by: By = None) -> Chart:
-    return Chart(panels.arrange(drawn(results), by), drawing.values)
+    return Chart(panels.arrange(drawn(results), by), verdicts.draw)
 
 
 def violin(results: xr.Dataset, by: By = None) -> Chart:

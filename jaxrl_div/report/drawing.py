@@ -18,7 +18,6 @@ from jaxrl_div.report.panels import Panel
 
 BOUND, NONFINITE, BELOW = "bound r/(1−γ)", "non-finite run", "run below the axis"
 POSSIBLE, LARGEST = "possible range", "largest possible |Q|"
-FAR = 10  # times the edge of the possible range, past which Q gets a log axis
 SMOOTH = 0.02
 UNEVEN = 20  # times as long as another series, at which time gets a log axis
 QUANTILES = np.linspace(0, 1, 21)
@@ -45,64 +44,12 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
             alpha=0.75,
             linewidths=0,
         )
-        extra |= _off_axis(ax, "x", max_q, floor, returns, series.colour)
+        extra |= off_axis(ax, "x", max_q, floor, returns, series.colour)
     ax.set_xscale("log")
     panels.dress(ax, panel.title, MEASURES["max_q"].label, measure.label)
     for axis in (ax.xaxis, ax.yaxis)[: 1 + measure.log]:
         panels.plain_log_ticks(axis)
     return keys | extra
-
-
-def values(ax: Axes, panel: Panel) -> Keys:
-    """Draw each run's sample of Q as a bar, over a band for the possible range."""
-    keys: Keys = {}
-    bands, drawn = [], [np.zeros(1)]
-    for x, series in enumerate(panel.series):
-        low, high, least, greatest, diverged = (
-            by_run(series.results, name)
-            for name in (
-                "sample_low",
-                "sample_high",
-                "value_low",
-                "value_high",
-                "diverged",
-            )
-        )
-        if not len(low):
-            continue
-        at, finite = x + 2.2 * _fan(len(low)), np.isfinite(high - low)
-        for label, chosen, colour in (
-            ("not diverged", ~diverged & finite, panels.COLOURS[1]),
-            ("diverged", diverged & finite, panels.COLOURS[0]),
-        ):
-            if chosen.any():
-                ax.vlines(at[chosen], low[chosen], high[chosen], colour, linewidth=1.2)
-                [keys[label]] = ax.plot(
-                    at[chosen],
-                    high[chosen],
-                    "x" if label == "diverged" else "o",
-                    color=colour,
-                    markersize=3,
-                )
-        keys |= _off_axis(
-            ax, "y", np.where(finite, 1, np.inf), 0, at, panels.COLOURS[0]
-        )
-        bands.append((x, np.median(least), np.median(greatest)))
-        drawn += [low[finite], high[finite]]
-
-    ends = np.array([band[1:] for band in bands]).ravel()
-    ends, shown = ends[np.isfinite(ends)], np.concatenate(drawn)
-    edge = abs(ends).max(initial=0)
-    if 0 < FAR * edge < abs(shown).max():
-        ax.set_yscale("symlog", linthresh=edge)
-    bottom, top = min([shown.min(), *ends]), max([shown.max(), *ends])
-    for x, *band in bands:  # an open end reaches as far as any value
-        keys[POSSIBLE] = ax.fill_between(
-            [x - 0.45, x + 0.45], *np.clip(band, bottom, top), color="0.85", zorder=0.6
-        )
-    panels.name_ticks(ax, [series.label for series in panel.series])
-    panels.dress(ax, panel.title, "", "Q at the end")
-    return keys
 
 
 def violin(ax: Axes, panel: Panel) -> Keys:
@@ -116,12 +63,10 @@ def violin(ax: Axes, panel: Panel) -> Keys:
             ax.fill_betweenx(
                 y, x - half, x + half, color=series.colour, alpha=0.3, linewidth=0
             )
-        ax.scatter(
-            x + _fan(len(values)), values, s=6, color=series.colour, linewidths=0
-        )
+        ax.scatter(x + fan(len(values)), values, s=6, color=series.colour, linewidths=0)
         if len(values):
             ax.hlines(np.nanmedian(max_q), x - 0.3, x + 0.3, color=series.colour)
-        keys |= _off_axis(ax, "y", max_q, floor, x + _fan(len(max_q)), series.colour)
+        keys |= off_axis(ax, "y", max_q, floor, x + fan(len(max_q)), series.colour)
 
     ax.set_yscale("log")
     panels.name_ticks(ax, [series.label for series in panel.series])
@@ -146,7 +91,7 @@ def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
             ends.append(time.max(initial=1))
         if measure.log and not is_dqn:
             at, sizes = by_run(series.results, unit), np.where(stopped, np.inf, 1)
-            marks |= _off_axis(ax, "y", sizes, 0, at, series.colour)
+            marks |= off_axis(ax, "y", sizes, 0, at, series.colour)
         if measure.log:
             low, median, high = (
                 np.where(v > 0, v, np.nan) for v in (low, median, high)
@@ -238,7 +183,7 @@ def _floor(panel: Panel) -> float:
     return low * min(low / values[-1], 0.5)
 
 
-def _off_axis(
+def off_axis(
     ax: Axes, axis: str, max_q: np.ndarray, floor: float, along: np.ndarray, colour: Any
 ) -> Keys:
     """Mark on its two edges the runs that the log `axis` has no place for."""
@@ -264,6 +209,6 @@ def _off_axis(
     return keys
 
 
-def _fan(count: int) -> np.ndarray:
+def fan(count: int) -> np.ndarray:
     """Sideways offsets that keep equal points apart."""
     return np.linspace(-0.15, 0.15, count + 2)[1:-1]

@@ -98,10 +98,18 @@ def _fix(
         before = kind.overlay(usual, bundle)
         if not touched or kind.overlay(before, {name: value}) == before:
             return label
-        shown = json.dumps(value) if isinstance(value, bool) else label_of(value)
-        return f"{label} ({name}={shown})"
+        return f"{label} ({name}={_shown(value)})"
 
     return axis, {relabel(*entry): fixed(entry[1]) for entry in entries.items()}
+
+
+def _shown(value: Any) -> str:
+    """Return a setting's value as a label shows it: as TOML has it, or by its name."""
+    if isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, str | int | float | list | dict):
+        return label_text(label_of(value))
+    return getattr(value, "__name__", None) or type(value).__name__
 
 
 def _split(text: str, form: str) -> tuple[str, str]:

@@ -15,7 +15,7 @@ from jaxrl_div.learners.dqn.plugged import Plugged, plug, reals
 from jaxrl_div.learners.dqn.settings import DQNSettings
 from jaxrl_div.learners.dqn.structure import Hypers, Probes, Room, Structure, Switches
 from jaxrl_div.learners.protocol import MONITOR_STEPS, stacked
-from jaxrl_div.problems import environment, solving
+from jaxrl_div.problems import environment
 from jaxrl_div.problems.environment import Environment
 from jaxrl_div.problems.featured import Featured
 from jaxrl_div.problems.plugin import Code, Plugin
@@ -160,8 +160,7 @@ def _hypers(settings: DQNSettings, structure: Structure) -> Hypers:
 def _least_optimal(settings: DQNSettings) -> float:
     if settings.problem is None or settings.gamma == 1:  # where Q* may not exist
         return -np.inf
-    q_star = truth.q_star(settings.mdp, settings.gamma, settings.clip_rewards)
-    return float(q_star[solving.reachable(settings.mdp)].min(initial=0))
+    return truth.least_q_star(settings.mdp, settings.gamma, settings.clip_rewards)
 
 
 def _horizon(gamma: float) -> np.float32:

@@ -26,6 +26,14 @@ def q_star(mdp: MDP, gamma: float, clip_rewards: bool) -> np.ndarray:
     return mdp.q_star(gamma)
 
 
+@lru_cache(128)
+def least_q_star(mdp: MDP, gamma: float, clip_rewards: bool) -> float:
+    """Return the least Q* of the states that an episode can reach, and at most 0."""
+    return float(
+        q_star(mdp, gamma, clip_rewards)[solving.reachable(mdp)].min(initial=0)
+    )
+
+
 def errors(structure: Structure, hypers: Hypers, params: Params) -> dict[str, Array]:
     """Over the states in which an episode can take a step."""
     mdp, q, truth = _tables(structure, hypers, params)
