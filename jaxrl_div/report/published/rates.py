@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from jaxrl_div.analysis.statistics import mean_difference, rate_difference
@@ -42,9 +43,10 @@ def _more_often(
         gap = rate_difference(first[0], second[0])
     else:  # a seed's runs share their random numbers, so each seed is one pair
         gap = mean_difference(first.mean(0), second.mean(0))
+    ends = np.clip([100 * gap.low, 100 * gap.high], -100, 100)
     text = (
         f"{describe({axis: high})} {first.mean():.0%}, {describe({axis: low})} "
-        f"{second.mean():.0%}; gap [{100 * gap.low:.0f}, {100 * gap.high:.0f}] points"
+        f"{second.mean():.0%}; gap [{ends[0]:z.0f}, {ends[1]:z.0f}] points"
     )
     return Finding(_within(labels, text), positive(gap, first.shape[1]))
 
