@@ -216,6 +216,16 @@ def test_a_summary_row_answers_the_question_at_a_glance(mixed):
     assert "2 of 10 runs made no update" in notes
     assert "2 of 10 runs cannot be judged" in notes
     assert "oft-diverged" not in notes
+    assert "untrained" not in notes
+
+
+def test_a_summary_explains_impossible_values_that_were_there_at_first():
+    settings = {"env": "OneState-test", "gamma": 0.9, "steps": 50}
+    settings |= scripted(lambda n: 50.0)  # no true value passes 10
+    results = jd.run(jd.Study(settings=settings, seeds=2), device="cpu")
+    assert not results.diverged.any()
+    notes = " ".join(tables.summarise(results).notes)
+    assert "2 of 2 runs have impossible values" in notes
 
 
 def test_runs_with_no_verdict_are_in_no_rate(mixed):

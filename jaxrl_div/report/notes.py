@@ -6,6 +6,7 @@ import xarray as xr
 from jaxrl_div.analysis import former_rule
 from jaxrl_div.analysis.cells import by_run
 from jaxrl_div.analysis.statistics import FEWEST_SEEDS
+from jaxrl_div.learners.value_range import MARGIN
 from jaxrl_div.report import measures
 
 GROWS = (
@@ -72,6 +73,11 @@ def of_dqn(results: xr.Dataset) -> list[str]:
         cases += [
             (idle, "made no update, and are left out of the rates"),
             (
+                _as_wrong_as_at_first(results),
+                "have impossible values, but none beyond the untrained network's, so "
+                "they do not count as diverged",
+            ),
+            (
                 ~by_run(results, "judged") & ~idle,
                 "cannot be judged, and are left out of the rates: their Q is past "
                 "what a whole episode can pay, but at γ = 1 the rewards give it no "
@@ -115,6 +121,15 @@ def of_linear(results: xr.Dataset) -> list[str]:
             "reward r to explain values up to r/(1−γ), even a sparse one."
         )
     return notes + _special(results, (by_run(results, "nonfinite"), OVERFLOWED))
+
+
+def _as_wrong_as_at_first(results: xr.Dataset) -> np.ndarray:
+    """Which runs pass only because the allowed range holds their initial Q."""
+    with np.errstate(invalid="ignore"):  # an infinite Q, in a range with no end
+        above = by_run(results, "sample_high") - by_run(results, "value_high")
+        below = by_run(results, "value_low") - by_run(results, "sample_low")
+    far = np.maximum(above, below) > MARGIN * by_run(results, "allowed_width")
+    return far & by_run(results, "judged") & ~by_run(results, "diverged")
 
 
 def _special(results: xr.Dataset, *cases: tuple[np.ndarray, str]) -> list[str]:

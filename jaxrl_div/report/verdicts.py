@@ -13,7 +13,7 @@ FAR = 10  # times the edge of the possible range, past which Q gets a log axis
 LOOKS = {  # a colour and a marker for each verdict
     "diverged": (COLOURS[0], "x"),
     "still growing": (COLOURS[4], "^"),
-    "neither": (COLOURS[1], "o"),
+    "not diverged, not growing": (COLOURS[1], "o"),
     "not judged": ("0.4", "s"),
 }
 
