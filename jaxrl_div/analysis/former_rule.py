@@ -4,7 +4,7 @@ Those runs never measured a sample of their buffer, so today's rule cannot judge
 Their unfinished runs and shards hold no verdicts, and get these when they are read.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 MARGIN = 0.1  # of the bound
 
 
-def applies(measured: Container[str]) -> bool:
+def applies(measured: Mapping[Any, Any]) -> bool:
     """Whether these DQN runs lack the measurements that today's rule needs."""
     return "outside_share" not in measured
 

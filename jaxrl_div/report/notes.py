@@ -19,8 +19,9 @@ DIVERGED = (
     "Diverged: at the end, over 1% of a sample of Q lay well outside the possible "
     "range, which the rewards set. Still growing: not diverged, but |Q| was "
     "rising, so the run has not shown that it is stable. Q is the sample's 1st to 99th "
-    "percentile, and best return is the greatest discounted return of an episode."
+    "percentile."
 )
+BEST_RETURN = "Best return is the greatest discounted return of an episode."
 FORMER_RULE = (
     "Diverged is by the rule of release 0.5 and earlier: the most extreme Q left "
     "[least reward, greatest reward]/(1−γ) by over a tenth of the bound. That rule "
@@ -43,6 +44,8 @@ def of_dqn(results: xr.Dataset) -> list[str]:
     notes = [FORMER_RULE if is_former else DIVERGED]
     if measures.shows_the_bound(results):
         notes.append(SOFT)
+    elif not is_former:
+        notes.append(BEST_RETURN)
     if results.attrs["claims"] == measures.ABOUT_COPIES:
         notes.append(REACHABLE)
     notes.append(MEDIANS)
