@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnax.environments import spaces
+from gymnax.wrappers import LogWrapper
 from helpers import first_transitions, trained
 from toys import Counter, Lever, OneState
 
@@ -71,7 +72,7 @@ FAULTS = {
     ),
     "step 5 .* time limit as termination": (FOLDED, {}),
     "step 5 .* Leave max_steps_in_episode out": (
-        gymnax.wrappers.LogWrapper(FOLDED()),
+        LogWrapper(FOLDED()),
         {},
     ),
     "step 10 .* past the limit of 10 steps": (ENDLESS, {"steps": None, "episodes": 3}),
