@@ -97,7 +97,7 @@ def against_the_truth(seed):
         },
         seeds=[seed, seed + 1],
     )
-    where = placement.parse("cpu", None, None, None, None)
+    where = placement.Placement("cpu")
     planned = plan.make(study, where, learner=replace(DQN, outcome=with_true_error))
     events = engine.run(planned, show_progress=False)
     batches = (event for event in events if isinstance(event, Finished))

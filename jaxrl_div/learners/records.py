@@ -207,9 +207,10 @@ def _with_sums(bins: Bins, sums: Array) -> Bins:
 
 def _carry(bins: Bins, chosen: Array) -> Bins:
     """Move the chosen bins' sums into `carried`. What rounding would lose stays."""
-    moved = chosen[:, None] & jnp.isfinite(_sums(bins) + bins.carried)
-    carried = jnp.where(moved, bins.carried + _sums(bins), bins.carried)
-    rest = _sums(bins) - (carried - bins.carried)
+    sums = _sums(bins)
+    whole = bins.carried + sums
+    carried = jnp.where(chosen[:, None] & jnp.isfinite(whole), whole, bins.carried)
+    rest = sums - (carried - bins.carried)
     return _with_sums(bins, rest)._replace(carried=carried)
 
 

@@ -41,11 +41,10 @@ REACHABLE = (
 
 def of_dqn(results: xr.Dataset) -> list[str]:
     is_former = former_rule.applies(results.data_vars)
-    notes = [FORMER_RULE if is_former else DIVERGED]
-    if measures.shows_the_bound(results):
-        notes.append(SOFT)
-    elif not is_former:
-        notes.append(BEST_RETURN)
+    notes = [
+        FORMER_RULE if is_former else DIVERGED,
+        SOFT if measures.shows_the_bound(results) else BEST_RETURN,
+    ]
     if results.attrs["claims"] == measures.ABOUT_COPIES:
         notes.append(REACHABLE)
     notes.append(MEDIANS)

@@ -50,11 +50,11 @@ def summarise(results: xr.Dataset) -> Table:
         for cell in product(*(results[n].values.tolist() for n in names))
     ]
     columns, notes_of = KINDS[results.attrs["kind"]]
-    records = frame.to_dict("records")
+    records, hidden = frame.to_dict("records"), _hidden(results)
     cells = {
         heading: list(map(entry, records))
         for heading, entry in columns.items()
-        if heading not in _hidden(results)
+        if heading not in hidden
     }
     cells = {
         heading: entries

@@ -4,6 +4,7 @@ It reads Q(s, a) of a sample of the replay buffer, with random numbers of its ow
 cannot change the training. docs/results.md gives the rule and its reasons.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -104,7 +105,8 @@ def after(
         ranges = value_range.possible(
             hypers.known, old.rewards, hypers.gamma, hypers.limit_is_terminal
         )
-        return _if(due, measure(q, initial, *ranges, hypers.least_optimal), old.latest)
+        found = measure(q, initial, *ranges, hypers.least_optimal)
+        return jax.tree.map(partial(jnp.where, due), found, old.latest)
 
     latest = lax.cond(most_of_any_run(due), check, lambda: old.latest)
     # Before the first check, the size is the initial network's.
@@ -219,7 +221,3 @@ def _sample_values(
     q, initial = lax.map(values, slots.reshape(-1, AT_ONCE))
     legal = initial > -jnp.inf
     return q.ravel(), Range(initial.min(where=legal, initial=jnp.inf), initial.max())
-
-
-def _if(condition: Array, new: Any, old: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)

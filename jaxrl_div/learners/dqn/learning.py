@@ -27,9 +27,7 @@ class Model(NamedTuple):
     params: Params
     target_params: Params
     opt_state: Any
-    peak_step: Array | None = (
-        None  # if weight decay follows a schedule; see `annealing`
-    )
+    peak_step: Array | None = None  # if weight decay follows a schedule: `annealing`
 
 
 class Fit(NamedTuple):

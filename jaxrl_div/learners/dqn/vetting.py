@@ -31,9 +31,8 @@ def vetted(structure: Structure, hypers: Hypers) -> Structure:
         with (
             code.blamed(f"does not work as {role}"),
             jax.enable_x64(False),
-            jax.default_matmul_precision(
-                None
-            ),  # our choice, and no part of the plug-in
+            # The precision is our choice, and no part of the plug-in.
+            jax.default_matmul_precision(None),
         ):
             lowered = jax.jit(partial(trial, structure)).lower(
                 hypers, jax.random.key(0)

@@ -158,9 +158,8 @@ class Observed:
             move = self.env.step(params, key, position, action)
         if self.is_checked:
             seen = jnp.concatenate([position.obs, move.position.obs])
-            negative = (
-                seen < 0
-            ) & self.needs_nonnegative  # whatever its space declares
+            # An observation can be negative, whatever its space declares.
+            negative = (seen < 0) & self.needs_nonnegative
             fault = faults.first(
                 move.fault or faults.none(),
                 faults.of_observations(seen),
