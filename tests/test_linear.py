@@ -343,3 +343,17 @@ def test_the_former_name_of_algorithm_is_explained():
         jd.Study(kind="linear", settings={"problem": "baird"}, grid={"method": ["td"]})
     with pytest.raises(jd.StudyError, match="'method' is now 'algorithm'"):
         jd.stability("baird", method="td")
+
+
+def test_a_problem_that_was_traced_in_single_precision_is_learned_in_double():
+    # JAX keeps its float32 copy of an array for as long as a program holds it.
+    mdp = jd.MDP(np.ones((1, 1, 1)), [[0.1]])
+    tables = "start", "rewards", "expected_rewards", "probabilities"
+    in_use = jax.jit(lambda x: [x * getattr(mdp, name) for name in tables])
+    in_use(np.ones(1))
+    settings = {"problem": mdp, "algorithm": "td", "learning_rate": 1.0, "steps": 1}
+    study = jd.Study(
+        kind="linear", settings=settings, grid={"expected": [True, False]}, seeds=1
+    )
+    results = jd.run(study, device="cpu", schedule="accelerator", progress=False)
+    assert results["weights"].values.ravel().tolist() == [0.1, 0.1]

@@ -26,6 +26,27 @@ class Layout:
         return np.array([list(row) for row in self.rows])
 
 
+class _FreshView:
+    """An array attribute that gives a new view of the same numbers at each access.
+
+    JAX remembers its conversion of a NumPy array by the array's identity, whatever the
+    precision was. So an array that DQN or the user had traced in float32 would reach
+    the linear learners, which compute in float64, as float32.
+    """
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, mdp: object, array: np.ndarray) -> None:
+        array.flags.writeable = False
+        vars(mdp)[self._name] = array
+
+    def __get__(self, mdp: object, owner: type | None = None) -> np.ndarray:
+        if mdp is None:
+            raise AttributeError(self._name)
+        return vars(mdp)[self._name].view()
+
+
 class MDP:
     """S states and A actions, held as the K possible successors of each pair.
 
@@ -47,6 +68,13 @@ class MDP:
     """
 
     layout: Layout | None = None
+    successors = _FreshView()  # [S, A, K]
+    probabilities = _FreshView()  # [S, A, K]
+    rewards = _FreshView()  # [S, A, K]
+    expected_rewards = _FreshView()  # [S, A]
+    terminal = _FreshView()  # [S]
+    start = _FreshView()  # [S]
+    coordinates = _FreshView()  # [S, D]
 
     def __init__(
         self,
@@ -67,8 +95,7 @@ class MDP:
         self.successors, self.probabilities, self.rewards = arrays.packed(
             targets, chances, rewards, self.terminal
         )
-        for array in self.to_arrays().values():
-            array.flags.writeable = False
+        self.expected_rewards = (self.probabilities * self.rewards).sum(2)
         self.name = name
 
     @property
@@ -78,11 +105,6 @@ class MDP:
     @property
     def num_actions(self) -> int:
         return self.successors.shape[1]
-
-    @cached_property
-    def expected_rewards(self) -> np.ndarray:
-        """Shape [S, A]."""
-        return (self.probabilities * self.rewards).sum(2)
 
     @cached_property
     def reward_unit(self) -> float:
