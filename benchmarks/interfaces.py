@@ -8,7 +8,7 @@ from arena import CORES, HERE, Entry, Timing, command, race
 from tables import costs, thousands
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import files
+from jaxrl_div.study_spec import files
 
 INPUTS = {"TenActions": f"{HERE}/contenders/ten_actions.py:TenActions"}
 

@@ -16,7 +16,7 @@ from tables import describe_machine, print_table
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.sweep import files
+from jaxrl_div.study_spec import files
 
 CARTPOLE = {"env": "CartPole-v1"}
 MAZE = {"problem": "wall-maze", "features": "slices"}

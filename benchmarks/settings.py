@@ -9,10 +9,10 @@ from arena import CORES
 from tables import describe_machine, print_table
 
 import jaxrl_div as jd
+from jaxrl_div.execution import engine, placement, plan
 from jaxrl_div.learners.dqn.learner import DQN
 from jaxrl_div.learners.dqn.settings import DIAGNOSTICS
-from jaxrl_div.sweep import engine, placement, plan
-from jaxrl_div.sweep.events import TRAINING, Finished
+from jaxrl_div.store.finished import TRAINING, Finished
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rounds", type=int, default=3)

@@ -20,7 +20,7 @@ from arena import CORES
 from tables import describe_machine, print_table
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import files
+from jaxrl_div.study_spec import files
 
 MAZE = {"problem": "wall-maze", "features": "slices"}
 # Short runs, which a kill loses whole, beside long ones that need their checkpoints.

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from arena import CORES
 
-from jaxrl_div.sweep.origins import cpu_fact
+from jaxrl_div.store.provenance import cpu_info
 
 
 def default_device():
@@ -18,7 +18,7 @@ def default_device():
 
 
 def describe_machine(accelerator=""):
-    facts = cpu_fact("model name"), f"{len(CORES)} cores", f"JAX {version('jax')}"
+    facts = cpu_info("model name"), f"{len(CORES)} cores", f"JAX {version('jax')}"
     print(", ".join(filter(None, [accelerator, *facts])), end="\n\n")
 
 

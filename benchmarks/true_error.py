@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 
-from jaxrl_div.learners.dqn import checks, replay
+from jaxrl_div.learners.deep import checks, replay
 from jaxrl_div.learners.dqn.learner import DQN
 from jaxrl_div.problems import packing
 
@@ -12,7 +12,7 @@ def with_true_error(structure, hypers, state, record):
     slots = checks.sample_slots(structure, hypers, state)
     batch = replay.read(state.memory, slots, structure.env)
     truth = hypers.q_star[packing.from_word(state.memory[slots, 0]), batch.action]
-    q = structure.network.taken(state.model.params, batch.obs, batch.action)
+    q = structure.network.q_taken(state.model.params, batch.obs, batch.action)
     return DQN.outcome(structure, hypers, state, record) | {
         "sample_error": jnp.sqrt(jnp.square(q - truth).mean()),
         "sample_mean": q.mean(),

@@ -10,11 +10,11 @@ import pandas as pd
 from true_error import with_true_error
 
 import jaxrl_div as jd
-from jaxrl_div.analysis import collation
+from jaxrl_div.execution import engine, placement, plan
 from jaxrl_div.learners.dqn.learner import DQN
-from jaxrl_div.sweep import engine, placement, plan
-from jaxrl_div.sweep.events import Finished
-from jaxrl_div.sweep.results import runs_table
+from jaxrl_div.store import collation
+from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.labelling import runs_table
 
 KNOWN = runpy.run_path(Path(__file__).parents[1] / "tests/calibration.py")
 grid, on_grid = KNOWN["grid"], KNOWN["on_grid"]
@@ -101,7 +101,7 @@ def against_the_truth(seed):
     planned = plan.make(study, where, learner=replace(DQN, outcome=with_true_error))
     events = engine.run(planned, show_progress=False)
     batches = (event for event in events if isinstance(event, Finished))
-    runs = runs_table(collation.of_runs(study, planned.layout, batches, [], 0))
+    runs = runs_table(collation.collate_runs(study, planned.layout, batches, [], 0))
     accurate = runs.sample_error < 0.05 * runs.true_size
     highest = np.maximum(runs.true_max, runs.initial_max)
     inflated = runs.sample_mean > highest + runs.true_size

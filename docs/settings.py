@@ -10,8 +10,8 @@ from collections import defaultdict
 from itertools import pairwise
 from typing import Literal, get_args, get_origin
 
-from jaxrl_div.learners.kinds import KINDS
-from jaxrl_div.learners.settings import MAX_FLOAT32
+from jaxrl_div.learners.registry import LEARNERS
+from jaxrl_div.learners.settings.base import MAX_FLOAT32
 
 INTRO = """\
 <!-- Written by docs/settings.py, from the definitions in jaxrl_div/learners. -->
@@ -33,7 +33,7 @@ LIMITS = {
 
 def page():
     kinds_of = defaultdict(list)
-    for kind in KINDS:
+    for kind in LEARNERS:
         for row in rows(kind):
             kinds_of[row].append(f"`{kind}`")
     sections = defaultdict(list)
@@ -48,7 +48,7 @@ def page():
 
 
 def rows(kind):
-    settings, given = KINDS[kind], LEAST[kind]
+    settings, given = LEARNERS[kind].settings, LEAST[kind]
     defaults, meanings = settings.parse({given: EXAMPLES[given]}), docstrings(settings)
     for name, field in settings.model_fields.items():
         default = "auto" if field.default == "auto" else getattr(defaults, name)

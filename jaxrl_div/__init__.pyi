@@ -1,6 +1,5 @@
 from . import operators as operators
 from .analysis.comparison import compare as compare
-from .analysis.divergence import verdicts as verdicts
 from .analysis.rerun import rerun as rerun
 from .analysis.stability import stability as stability
 from .analysis.summaries import summary as summary
@@ -11,9 +10,10 @@ from .api import study as study
 from .errors import StudyError as StudyError
 from .errors import StudyWarning as StudyWarning
 from .learners import dqn as dqn
+from .learners.deep.verdicts import verdicts as verdicts
 from .problems.features import features as features
 from .problems.mazes import maze as maze
 from .problems.mdp import MDP as MDP
 from .problems.sources import problem as problem
 from .report import plot as plot
-from .sweep.study import Study as Study
+from .study_spec.study import Study as Study

@@ -10,19 +10,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxrl_div.errors import StudyError, unknown, warn
-from jaxrl_div.learners.settings import plain
+from jaxrl_div.errors import StudyError, unknown_name, warn
+from jaxrl_div.execution import placement
+from jaxrl_div.execution.placement import Placement
+from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import files, overrides, placement
-from jaxrl_div.sweep.placement import Placement
-from jaxrl_div.sweep.study import Study
+from jaxrl_div.study_spec import files, overrides
+from jaxrl_div.study_spec.study import Study
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from jaxrl_div.execution.plan import Plan
     from jaxrl_div.report.claims import Judged
     from jaxrl_div.report.tables import Table
-    from jaxrl_div.sweep.plan import Plan
 
 PathLike = str | os.PathLike[str]
 Report = tuple["Table", "Judged | None"]
@@ -79,9 +80,9 @@ def run(
     )
 
     if results is None or results["finished"].size > study.num_runs:
-        from jaxrl_div.analysis import collation
+        from jaxrl_div.store import collation
 
-        return collation.part(path, study)
+        return collation.load_study(path, study)
     return results
 
 
@@ -100,13 +101,13 @@ def run_and_report(
     no runs, or if `report` is false.
     """
     with _ready(study, where) as where:
-        from jaxrl_div.sweep import folders
+        from jaxrl_div.store import folders
 
-        with folders.offering_fresh(), folders.claimed(path, fresh=fresh) as folder:
+        with folders.offering_fresh(), folders.locked(path, fresh=fresh) as folder:
             whole = folder.admit(study)
 
             from jaxrl_div import running
-            from jaxrl_div.report import earlier
+            from jaxrl_div.report import cleanup
 
             planned = running.planned_for(folder, study, where)
             if fresh:
@@ -115,14 +116,14 @@ def run_and_report(
             results = running.in_folder(folder, whole, planned, progress)
             if report and results is not None and results["finished"].any():
                 return results, write_report(results, path, (), study)
-            if not is_unchanged or earlier.predates_results(path):
-                earlier.withdraw(path)
+            if not is_unchanged or cleanup.predates_results(path):
+                cleanup.withdraw(path)
             return results, None
 
 
 def load(folder: PathLike) -> "xr.Dataset":
     """The results stored in a folder. It warns if runs are missing, and names them."""
-    from jaxrl_div.analysis import collation
+    from jaxrl_div.store import collation
 
     return _said_if_partial(collation.load(_path(folder)))
 
@@ -136,11 +137,11 @@ def merge_and_report(
     folders: Iterable[PathLike], out: PathLike
 ) -> tuple["xr.Dataset", Report]:
     from jaxrl_div import running
-    from jaxrl_div.sweep.folders import claimed
+    from jaxrl_div.store.folders import locked
 
     if isinstance(folders, str | os.PathLike) or not (paths := [*map(_path, folders)]):
         raise StudyError(f"merge takes a list of folders, not {folders!r}.")
-    with claimed(_path(out)) as folder:
+    with locked(_path(out)) as folder:
         results = running.merge(paths, folder)
         return results, write_report(results, folder.path)
 
@@ -160,11 +161,11 @@ def study(
         only: For some axes, the label to keep or a list of them, as `--only`.
         settings: To fix for every run, over any axis, as `--set`.
     """
-    tables = [plain(table or {}) for table in (only, settings)]
+    tables = [to_builtin(table or {}) for table in (only, settings)]
     for name, table in zip(("only", "settings"), tables, strict=True):
         if not isinstance(table, dict):
             raise StudyError(f"{name} = {table!r}: must be a dict.")
-    return overrides.changed(find(source), seeds, *(table.items() for table in tables))
+    return overrides.override(find(source), seeds, *(table.items() for table in tables))
 
 
 def find(study: Study | PathLike) -> Study:
@@ -177,22 +178,23 @@ def find(study: Study | PathLike) -> Study:
         is_built_in = isinstance(study, str) and study in BUILT_IN
         path = BUILT_IN[str(study)] if is_built_in else Path(study).expanduser()
         if not path.suffix and not os.path.exists(path):  # noqa: PTH110 (never raises)
-            raise unknown("study", str(study), BUILT_IN)
+            raise unknown_name("study", str(study), BUILT_IN)
         study = files.read(path)
     if study.claims and study.claims not in BUILT_IN:
-        raise unknown("set of claims", study.claims, BUILT_IN)
+        raise unknown_name("set of claims", study.claims, BUILT_IN)
     return study
 
 
 def plan(study: Study, path: Path, where: Placement, *, fresh: bool = False) -> "Plan":
     """Check everything that could refuse the study, and size it. Nothing is written."""
     from jaxrl_div import running
-    from jaxrl_div.sweep import cluster, folders
+    from jaxrl_div.execution.executors import dask
+    from jaxrl_div.store import folders
 
     with folders.offering_fresh():
         folder = folders.destination(path, fresh=fresh)
         folder.admit(study)
-        with cluster.connected(where.client) as client:
+        with dask.connected(where.client) as client:
             return running.planned_for(folder, study, where._replace(client=client))
 
 
@@ -245,11 +247,11 @@ def claims(
 @contextmanager
 def _ready(study: Study, where: Placement) -> Iterator[Placement]:
     """With its cluster connected, or its first workers on their way."""
-    from jaxrl_div.sweep import cluster, workers
+    from jaxrl_div.execution.executors import dask, processes
 
     if where.may_be_local_workers:
-        workers.warm_up(study, where.memory, where.workers)
-    with cluster.connected(where.client) as client:
+        processes.warm_up(study, where.memory, where.workers)
+    with dask.connected(where.client) as client:
         yield where._replace(client=client)
 
 
@@ -258,8 +260,8 @@ def _path(folder: PathLike) -> Path:
 
 
 def _said_if_partial(results: "xr.Dataset") -> "xr.Dataset":
-    from jaxrl_div.analysis import inventory
+    from jaxrl_div.analysis import missing_runs
 
-    if lines := inventory.missing(results):
+    if lines := missing_runs.describe_missing(results):
         warn("\n  ".join(lines), callers=3)
     return results

@@ -15,21 +15,15 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from jaxrl_div import api
-from jaxrl_div.errors import StudyError, StudyWarning, unknown
+from jaxrl_div.errors import StudyError, StudyWarning, unknown_name
+from jaxrl_div.execution import cache, placement, process, stopping
 from jaxrl_div.report import FORMATS
+from jaxrl_div.store import outputs
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import (
-    cache,
-    files,
-    outputs,
-    overrides,
-    placement,
-    process,
-    stopping,
-)
+from jaxrl_div.study_spec import files, overrides
 
 if TYPE_CHECKING:
-    from jaxrl_div.sweep.plan import Plan
+    from jaxrl_div.execution.plan import Plan
 
 REPORT_BYTES = 2_000_000  # typical figures and page
 GO_ON = "What is stored is safe, and the same command goes on from there."
@@ -197,9 +191,9 @@ def report(
         path, suffixes = folder.expanduser(), [name.lower() for name in formats or []]
         for suffix in suffixes:
             if suffix not in FORMATS:
-                raise unknown("format", suffix, FORMATS)
+                raise unknown_name("format", suffix, FORMATS)
 
-        from jaxrl_div.analysis import collation
+        from jaxrl_div.store import collation
 
         _print_report(api.write_report(collation.load(path), path, suffixes), folder)
 
@@ -246,7 +240,7 @@ def _folder_name(name: str) -> str:
 def _print_plan(plan: "Plan", folder: Path, is_fresh: bool) -> None:
     from rich.filesize import decimal
 
-    from jaxrl_div.sweep import fresh
+    from jaxrl_div.store import fresh
 
     study = plan.study
     factors = [f"{len(axis.labels)} {axis.name}" for axis in study.axes]

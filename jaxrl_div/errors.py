@@ -19,7 +19,7 @@ def warn(message: str, callers: int = 1) -> None:
     warnings.warn(message, StudyWarning, stacklevel=1 + callers)
 
 
-def unknown(what: str, name: object, known: Iterable[object]) -> StudyError:
+def unknown_name(what: str, name: object, known: Iterable[object]) -> StudyError:
     """The error for a name that is not among `known`, with the nearest that is."""
     choices = {str(choice).lower(): str(choice) for choice in known}
     nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)

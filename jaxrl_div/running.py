@@ -7,31 +7,24 @@ from pathlib import Path
 
 import xarray as xr
 
-from jaxrl_div.analysis import collation
 from jaxrl_div.errors import StudyError
-from jaxrl_div.sweep import (
-    columns,
-    engine,
-    fingerprints,
-    folders,
-    fresh,
-    joining,
-    plan,
-    stopping,
-)
-from jaxrl_div.sweep.events import Finished
-from jaxrl_div.sweep.folders import Folder
-from jaxrl_div.sweep.journal import Journal
-from jaxrl_div.sweep.placement import Placement
-from jaxrl_div.sweep.plan import Plan
-from jaxrl_div.sweep.study import Study
+from jaxrl_div.execution import engine, fingerprints, plan, stopping
+from jaxrl_div.execution.events import Ended, Event
+from jaxrl_div.execution.placement import Placement
+from jaxrl_div.execution.plan import Plan
+from jaxrl_div.store import collation, columns, folders, fresh
+from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.folders import Folder
+from jaxrl_div.store.journal import Journal
+from jaxrl_div.study_spec import joining
+from jaxrl_div.study_spec.study import Study
 
 
 def in_memory(study: Study, placement: Placement, progress: bool) -> xr.Dataset:
     planned = plan.make(study, placement)
     with closing(engine.run(planned, show_progress=progress)) as events:
         batches = (event for event in events if isinstance(event, Finished))
-        return collation.of_runs(
+        return collation.collate_runs(
             study, planned.layout, batches, planned.fingerprints, planned.workers
         )
 
@@ -43,7 +36,7 @@ def planned_for(folder: Folder, study: Study, placement: Placement) -> Plan:
     )
     if planned.work and (reason := folders.outdated(folder.sources)):
         contents = "runs of release 0.5 or earlier, which new ones cannot join"
-        raise folders.occupied(folder.path, contents, reason)
+        raise folders.conflict(folder.path, contents, reason)
     fingerprints.check_unchanged(folder, planned)
     if planned.work:
         advice = "Make room, or store less: lower `curve_points`, or split the study."
@@ -77,11 +70,19 @@ def in_folder(
                 planned, show_progress=progress, checkpoints=journal.path, stop=stop
             )
             with closing(events):
-                journal.record(events, at_once=planned.side_by_side)
+                journal.record(
+                    map(_for_the_journal, events), at_once=planned.side_by_side
+                )
     covered = stored | planned.placement.share(study.num_runs)
     if planned.is_large and not covered.all():
         return None  # each shard's results would be as long as the whole study's
-    return collation.store(folder, whole, sources, planned.workers)
+    return collation.commit(folder, whole, sources, planned.workers)
+
+
+def _for_the_journal(event: Event | None) -> Finished | Path | None:
+    if isinstance(event, Ended):
+        return event.spent
+    return event if isinstance(event, Finished) else None
 
 
 def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
@@ -92,8 +93,8 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
         theirs = (folder if is_target else Folder(path)).shown()
         sources += [source for source in theirs if source not in sources]
         try:
-            own = folders.whole_of(theirs)
-            whole = joining.joined(whole, own) if whole else own
+            own = folders.combined_study(theirs)
+            whole = joining.join(whole, own) if whole else own
             fingerprints.check_agree(sources)
         except StudyError as error:
             raise StudyError(
@@ -108,9 +109,9 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
             f"ones cannot join: {reason}. Run those shards again with --fresh."
         )
     whole = folder.admit(whole)
-    layout = columns.widest(source.layout for source in sources)
+    layout = columns.merge_layouts(source.layout for source in sources)
     needed = columns.bytes_on_disk(layout, whole.num_runs)
     folders.check_room(folder.path, needed, "Make room, or merge elsewhere.")
     (folder.path / folders.JOURNALS).mkdir(exist_ok=True)  # marks the folder as ours
     folder.adopt_tables()
-    return collation.store(folder, whole, sources)
+    return collation.commit(folder, whole, sources)

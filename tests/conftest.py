@@ -31,7 +31,7 @@ from typer.testing import CliRunner
 import jaxrl_div as jd
 from jaxrl_div import api
 from jaxrl_div.cli import app
-from jaxrl_div.sweep import process
+from jaxrl_div.execution import process
 
 process.collect_rarely()
 mpl.use("Agg")

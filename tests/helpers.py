@@ -4,9 +4,8 @@ import jax
 import numpy as np
 
 import jaxrl_div as jd
+from jaxrl_div.execution import placement, plan, programs, xla_flags
 from jaxrl_div.learners import loop
-from jaxrl_div.learners.dqn import replay
-from jaxrl_div.sweep import placement, plan, programs, xla
 
 AGENTS = {
     "vanilla": {"replay": False, "target_network": False},
@@ -25,7 +24,7 @@ def walk(structure, hypers, state, steps):
 
 
 def stored_transitions(structure, state, slots):
-    rows = replay.read(state.memory, np.asarray(slots), structure.env)
+    rows = structure.replay_buffer.read(state.replay_buffer, np.asarray(slots))
     return jax.tree.map(np.asarray, rows)
 
 
@@ -56,7 +55,9 @@ def in_a_fused_loop(function, arguments):
         return jax.lax.map(lambda each: function(*each), copies)
 
     copies = jax.tree.map(lambda x: np.stack([x, x]), arguments)
-    program = jax.jit(twice).lower(copies).compile(xla.worker_options(fuse_loop=True))
+    program = (
+        jax.jit(twice).lower(copies).compile(xla_flags.worker_options(fuse_loop=True))
+    )
     return jax.tree.map(lambda x: np.asarray(x[1]), program(copies)), program.as_text()
 
 

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import stopping
+from jaxrl_div.execution import stopping
 
 STUDIES = {
     "dqn": jd.Study(

@@ -6,9 +6,9 @@ import pytest
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.analysis import collation
+from jaxrl_div.store import collation
 from jaxrl_div.studies import BUILT_IN
-from jaxrl_div.sweep import files
+from jaxrl_div.study_spec import files
 
 SHORT = {"steps": 80, "episodes": 6, "max_sweeps": 30}
 
@@ -48,7 +48,7 @@ def test_at_one_seed_and_narrowed_to_one_label(name, tmp_path, monkeypatch, comm
     assert "<h2>Claims" in (tmp_path / "all/report.html").read_text("utf-8")
 
     def narrowed(only):
-        return collation.part(tmp_path / "all", jd.study(name, only=only))
+        return collation.load_study(tmp_path / "all", jd.study(name, only=only))
 
     for axis in study.axes:
         for label in axis.labels:

@@ -13,7 +13,9 @@ from distributed import Client, LocalCluster
 from sweeps import QUICK, STUDIES, assert_same, changed, every_learner, interrupted
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import cluster, files, xla
+from jaxrl_div.execution import xla_flags
+from jaxrl_div.execution.executors import dask
+from jaxrl_div.study_spec import files
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +56,7 @@ def busy(client):
 def test_a_cluster_gives_the_local_results(kind, client, undisturbed):
     found = jd.run(STUDIES[kind], client=client)
     assert_same(found, undisturbed(kind))
-    assert found.xla_flags == xla.FLAGS
+    assert found.xla_flags == xla_flags.FLAGS
     assert not any(client.run(lambda: "jax" in sys.modules).values())
 
 
@@ -86,19 +88,19 @@ def test_an_interrupted_study_frees_the_cluster(client, tmp_path):
 
 
 def test_a_worker_with_another_version_is_refused(client, monkeypatch):
-    installed = cluster.version
+    installed = dask.version
     monkeypatch.setattr(client, "run", lambda *_, **__: {"early": "0.0.1"})
     with pytest.raises(jd.StudyError, match=r"worker early has jaxrl-div 0\.0\.1"):
         jd.run(QUICK, client=client)
 
     monkeypatch.setattr(client, "run", lambda *_, **__: {})  # they all join later
-    monkeypatch.setattr(cluster, "version", lambda name: "9.9")
+    monkeypatch.setattr(dask, "version", lambda name: "9.9")
     with pytest.raises(jd.StudyError, match=rf"{installed('jaxrl-div')}, .* has 9\.9"):
         jd.run(QUICK, client=client)
 
 
 def test_a_scheduler_that_does_not_answer_is_bad_input(command, monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(dask, "CONNECT_SECONDS", 0.3)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = "tcp://{}:{}".format(*unheard.getsockname())

@@ -22,13 +22,13 @@ def results_of(first, second, name="episode_return"):
 
 
 def test_the_interquartile_mean_ignores_both_tails():
-    estimate = statistics.iqm(np.array([-1e9, 0, 1, 2, 3, 6, 7, 1e9]))
+    estimate = statistics.iqm_estimate(np.array([-1e9, 0, 1, 2, 3, 6, 7, 1e9]))
     assert estimate.value == 3
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=30))
 def test_the_middle_estimates_are_scipy_s_and_numpy_s(values):
-    found = statistics.iqm(values).value, statistics.median(values).value
+    found = statistics.iqm_estimate(values).value, statistics.median(values).value
     assert found == pytest.approx(
         (stats.trim_mean(values, 0.25), np.median(values)), abs=1e-6
     )
@@ -36,7 +36,7 @@ def test_the_middle_estimates_are_scipy_s_and_numpy_s(values):
 
 def test_its_interval_covers_the_truth():
     samples = np.random.default_rng(0).normal(size=(100, 25))
-    covered = [low < 0 < high for _, low, high in map(statistics.iqm, samples)]
+    covered = [low < 0 < high for _, low, high in map(statistics.iqm_estimate, samples)]
     assert 88 <= sum(covered) <= 99
 
 
@@ -114,7 +114,7 @@ def test_the_interval_of_a_mean_difference_is_the_paired_t_interval():
 
 
 @pytest.mark.parametrize(
-    "estimate", [statistics.mean, statistics.iqm, statistics.median]
+    "estimate", [statistics.mean, statistics.iqm_estimate, statistics.median]
 )
 def test_intervals_of_six_seeds_cover_the_truth(estimate):
     samples = np.random.default_rng(0).normal(size=(600, 6))

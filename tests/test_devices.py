@@ -10,8 +10,9 @@ from helpers import planned
 from sweeps import QUICK, STUDIES, assert_same, changed, every_learner, interrupted
 
 import jaxrl_div as jd
+from jaxrl_div.execution import batch, pacing, programs, tasks
 from jaxrl_div.learners import loop
-from jaxrl_div.sweep import batch, journal, pacing, programs, tasks
+from jaxrl_div.store import journal
 
 pytestmark = pytest.mark.skipif(
     len(jax.devices("cpu")) != 3, reason="XLA_FLAGS asks for no three CPU devices"
@@ -146,7 +147,7 @@ def test_a_checkpoint_goes_on_with_another_number_of_devices(
 )
 def test_the_spread_program_lowers_for_cuda_and_tpu_with_no_collective(study):
     task = next(planned(study, "accelerator").tasks())
-    begin, advance, finish = task.program.functions(vectorise=True)
+    begin, advance, finish = task.program.functions(vectorized=True)
 
     @jax.jit
     def one_block(hypers, seeds):

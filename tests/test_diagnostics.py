@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxrl_div as jd
-from jaxrl_div.analysis import divergence, regret
-from jaxrl_div.learners.dqn import probes
-from jaxrl_div.learners.dqn.networks import Layer
+from jaxrl_div.learners.deep import probes, verdicts
+from jaxrl_div.learners.deep.networks import Layer
 from jaxrl_div.learners.dqn.settings import DIAGNOSTICS
+from jaxrl_div.learners.finite import regret
 from jaxrl_div.report import tables
 
 close = np.testing.assert_allclose
@@ -96,9 +96,11 @@ def test_true_error_and_regret_in_a_corridor():
     close(found["value_error"], 2 + 2.5)
     close(found["rms_error"], np.sqrt((2**2 + 2.5**2) / 2), rtol=1e-6)
     # Going east for ever is worth −2.
-    assert regret.of_policy(corridor, 0.5, np.array([1, 1, 1])) == pytest.approx(0.75)
-    assert regret.of_policy(corridor, 0.5, np.array([3, 3, 3])) == pytest.approx(0)
-    assert regret.of_policy(corridor, 1.0, np.array([1, 1, 1])) == np.inf
+    assert regret.policy_regret(corridor, 0.5, np.array([1, 1, 1])) == pytest.approx(
+        0.75
+    )
+    assert regret.policy_regret(corridor, 0.5, np.array([3, 3, 3])) == pytest.approx(0)
+    assert regret.policy_regret(corridor, 1.0, np.array([1, 1, 1])) == np.inf
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
@@ -199,7 +201,7 @@ def test_the_reachable_bound_is_exact_bootstrapping(gamma, n, copies, tau):
     for _ in range(copies):
         online = sum(gamma**k for k in range(n)) + gamma**n * target
         target += tau * (online - target)
-    found = divergence.reachable(*map(np.array, (gamma, n, copies, tau)))
+    found = verdicts.reachable(*map(np.array, (gamma, n, copies, tau)))
     assert found == pytest.approx(online)
 
 

@@ -12,7 +12,7 @@ import pytest
 from matplotlib import pyplot
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import files
+from jaxrl_div.study_spec import files
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"

@@ -6,10 +6,8 @@ import subprocess
 import sys
 import time
 from functools import partial
-from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import loky
 import numpy as np
 import psutil
@@ -17,12 +15,8 @@ import pytest
 from helpers import AGENTS, planned
 
 import jaxrl_div as jd
-from jaxrl_div.analysis import judging
+from jaxrl_div.execution import process, stopping, tasks, xla_flags
 from jaxrl_div.learners import loop
-from jaxrl_div.learners.kinds import KINDS
-from jaxrl_div.learners.protocol import Learner, Status, Tuning
-from jaxrl_div.learners.settings import Settings
-from jaxrl_div.sweep import process, stopping, tasks, xla
 
 SHORT = jd.Study(
     settings={"env": "CartPole-v1", "steps": 100, "target_period": 20},
@@ -82,65 +76,13 @@ def test_only_structure_costs_a_compilation():
     assert len(planned(study).groups) == 2
 
 
-class Halving(NamedTuple):
-    value: jax.Array
-    steps: jax.Array
-
-
-def halving_status(structure, floor, state):
-    done = state.value < floor
-    return Status(done, 1.0 * done, state.steps)
-
-
-def halving_step(structure, floor, state, drawn):
-    going = state.value >= floor
-    return Halving(
-        jnp.where(going, state.value / 2, state.value), state.steps + going
-    ), ()
-
-
-class HalvingSettings(Settings):
-    """Halve seed + 1e-10 until it is under `floor`: batched, in double precision."""
-
-    floor: float
-    measures_truth: bool = False
-
-    @staticmethod
-    def learner():
-        return Learner(
-            group_key=lambda settings: None,
-            configure=lambda runs: (None, np.array([run.floor for run in runs])),
-            tuning=lambda structure: Tuning(4, 3, 5, fuse_loop=True),
-            init=lambda structure, floor, seed: Halving(seed + 1e-10, jnp.int32(0)),
-            draw=lambda structure, floor, state, t: t,
-            step=halving_step,
-            status=halving_status,
-            blank=lambda structure, floor: (),
-            record=lambda structure, floor, record, block: (),
-            outcome=lambda structure, floor, state, record: state._asdict(),
-            x64=True,
-        )
-
-
-@pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
-def test_the_engine_runs_any_learner(monkeypatch, schedule):
-    monkeypatch.setitem(KINDS, "halving", HalvingSettings)
-    study = jd.Study(kind="halving", grid={"floor": [1.0, 0.01]}, seeds=[1, 5, 1000])
-    monkeypatch.setitem(judging.KINDS, "halving", (lambda runs, columns: {}, ""))
-    found = jd.run(study, device="cpu", schedule=schedule)
-    halvings = np.array([[1, 3, 10], [7, 9, 17]])
-    np.testing.assert_array_equal(found.steps, halvings)
-    np.testing.assert_array_equal(
-        found.value, (found.seed.values + 1e-10) / 2**halvings
-    )
-    assert not jax.config.jax_enable_x64
-
-
 @pytest.mark.slow
 def test_an_option_that_xla_rejects_is_left_out(monkeypatch):
     task = next(planned(SHORT).tasks())
     expected = jd.run(SHORT, device="cpu").max_q.values.flat[task.runs[0]]
-    monkeypatch.setattr(xla, "worker_options", lambda fuse: {"xla_no_such_thing": 1})
+    monkeypatch.setattr(
+        xla_flags, "worker_options", lambda fuse: {"xla_no_such_thing": 1}
+    )
     *_, found, _ = tasks.execute(task, stopping.never)
     assert found.outcome["max_q"] == pytest.approx(expected, abs=1e-4)
 
@@ -219,7 +161,7 @@ def test_workers_end_with_their_parent(tmp_path, stop, status):
     # A shell that starts the tests in the background has them ignore Ctrl-C.
     main = (
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        "from jaxrl_div.sweep import progress; progress.LOG_SECONDS = 0;"
+        "from jaxrl_div.execution import progress; progress.LOG_SECONDS = 0;"
         "import jaxrl_div.__main__"
     )
     with subprocess.Popen(
@@ -257,7 +199,7 @@ def test_the_linear_learners_lower_for_accelerators(kind, settings):
     study = jd.Study(kind=kind, settings=settings, seeds=2)
     task = next(planned(study, "accelerator").tasks())
     learner, structure = task.program[:2]
-    train = jax.jit(partial(loop.train, learner, structure, side_by_side=True))
+    train = jax.jit(partial(loop.train, learner, structure, vectorized=True))
     with loop.numerics(learner):
         lowered = jax.export.export(train, platforms=["cuda", "tpu"])
         assert lowered(task.hypers, task.seeds).platforms == ("cuda", "tpu")

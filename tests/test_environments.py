@@ -29,7 +29,7 @@ CLASSIC = {
 
 
 def code_of(source):
-    return source if isinstance(source, str) else plugin.adopt(source).code
+    return source if isinstance(source, str) else plugin.adopt(source).ref
 
 
 def compare_with_gymnasium(name, overrides, theirs, count, source=None):
@@ -52,7 +52,7 @@ def compare_with_gymnasium(name, overrides, theirs, count, source=None):
         theirs.reset(seed=0)
         theirs.state = values.astype(np.float64)
         obs, reward, terminated, _, _ = theirs.step(int(action))
-        np.testing.assert_allclose(ours.position.obs[i], obs, atol=2e-5)
+        np.testing.assert_allclose(ours.env_state.obs[i], obs, atol=2e-5)
         assert (ours.reward[i], ours.terminated[i]) == (reward, terminated)
     assert 0 < ours.terminated.sum() < count
 
@@ -102,7 +102,7 @@ def test_a_parameter_that_cannot_take_effect_is_refused(env, overrides, message)
 def test_an_array_parameter_takes_effect():
     def next_obs(overrides, action):
         env, _ = environment.make("Acrobot-v1", overrides)
-        return env.step({}, KEY, env.reset({}, KEY), jnp.int32(action)).position.obs
+        return env.step({}, KEY, env.reset({}, KEY), jnp.int32(action)).env_state.obs
 
     reversed_torque = next_obs({"available_torque": [1, 0, -1]}, 0)
     np.testing.assert_array_equal(reversed_torque, next_obs({}, 2))
@@ -149,9 +149,9 @@ def test_integer_observations_become_floats():
 def test_minatar_is_stored_exactly_in_a_sixteenth_of_the_room(name):
     env, _ = environment.make(name, {})
 
-    def step(position, key):
+    def step(env_state, key):
         action = jax.random.randint(key, (), 0, env.num_actions)
-        after = env.step({}, key, position, action).position
+        after = env.step({}, key, env_state, action).env_state
         return after, (after.obs, env.pack(after))
 
     keys = jax.random.split(KEY, 300)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxrl_div as jd
-from jaxrl_div.learners.dqn import replay
+from jaxrl_div.learners.deep import replay
 from jaxrl_div.learners.dqn.learner import DQN
 
 
@@ -36,7 +36,7 @@ def test_the_true_last_observation_is_stored():
     )
     hypers = jax.tree.map(lambda leaf: leaf[0], hypers)
     state = jd.dqn.init(structure, hypers, 1)
-    state = state._replace(position=jax.tree.map(jnp.zeros_like, state.position))
+    state = state._replace(env_state=jax.tree.map(jnp.zeros_like, state.env_state))
     drawn = DQN.draw(structure, hypers, state, state.steps)
     drawn = drawn._replace(random_action=jnp.int32(1))
     state, _ = DQN.step(structure, hypers, state, drawn)
@@ -46,7 +46,7 @@ def test_the_true_last_observation_is_stored():
         stored.next_obs[0], [0, 0.195122, 0, -0.292683], atol=1e-6
     )
     assert stored.discount == pytest.approx(0.99)
-    np.testing.assert_array_equal(state.position.obs, drawn.restart.obs)
+    np.testing.assert_array_equal(state.env_state.obs, drawn.restart.obs)
 
 
 def test_the_ring_joins_neither_episodes_nor_old_and_new():

@@ -32,13 +32,15 @@ from sweeps import (
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.analysis import collation, inventory
+from jaxrl_div.analysis import missing_runs
+from jaxrl_div.execution import placement
 from jaxrl_div.report import claims, gallery, tables
-from jaxrl_div.report.findings import Claim, Finding, Publication, Verdict, exactly
-from jaxrl_div.sweep import columns, files, joining, placement
+from jaxrl_div.report.findings import Claim, Finding, Publication, Verdict, holds_if
+from jaxrl_div.store import collation, columns
+from jaxrl_div.study_spec import files, joining
 
 KEPT = Path(__file__).parent / "stored"
-missing_runs = pytest.mark.filterwarnings("ignore:.*runs are missing")
+runs_may_be_missing = pytest.mark.filterwarnings("ignore:.*runs are missing")
 
 
 @pytest.mark.slow
@@ -75,7 +77,7 @@ def test_a_folder_keeps_runs_that_a_study_leaves_out(tmp_path, undisturbed, no_r
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
-@missing_runs
+@runs_may_be_missing
 def test_labels_that_were_never_run_leave_no_trace(tmp_path, no_report):
     def study(**bundles):
         return replace(QUICK, grid={"case": bundles}, seeds=1)
@@ -110,7 +112,7 @@ def test_a_run_keeps_its_labels_in_a_joined_study(data):
         return [(cell, seed) for cell in study.cells for seed in study.seed_list]
 
     one, other = drawn(), drawn()
-    whole = joining.joined(one, other)
+    whole = joining.join(one, other)
     for study, within in ((one, whole), (other, whole), (one, other)):
         theirs = runs(within)
         expected = [theirs.index(run) if run in theirs else -1 for run in runs(study)]
@@ -174,7 +176,7 @@ def test_a_registered_environment_is_checked_but_not_needed_to_read(
 
 
 @every_learner
-@missing_runs
+@runs_may_be_missing
 def test_merged_shards_equal_the_whole(kind, tmp_path, undisturbed, no_report):
     shards = [tmp_path / str(index) for index in range(3)]  # numbered from 0 or from 1
     for index, shard in enumerate(shards):
@@ -187,7 +189,7 @@ def test_merged_shards_equal_the_whole(kind, tmp_path, undisturbed, no_report):
 
 
 @pytest.mark.slow
-@missing_runs
+@runs_may_be_missing
 @pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
 @pytest.mark.parametrize("in_memory_bytes", [2**28, 0], ids=["small", "large"])
 def test_an_empty_shard_has_nothing_to_do_and_merges(
@@ -218,7 +220,7 @@ def test_a_finished_study_keeps_its_verdicts_in_a_folder_with_gaps(
     monkeypatch.setitem(api.BUILT_IN, "cmac-init", Path("s.toml").absolute())
 
     def has_two_seeds(results):
-        return Finding("", exactly(results.finished.shape == (2, 2, 2)))
+        return Finding("", holds_if(results.finished.shape == (2, 2, 2)))
 
     publication = Publication("", [Claim("Two seeds.", "", [has_two_seeds])])
     monkeypatch.setitem(claims.PUBLICATIONS, "cmac-init", publication)
@@ -329,13 +331,13 @@ def test_a_folder_in_format_1_takes_another_seed(tmp_path, capsys, no_report):
     for name, values in before.items():
         np.testing.assert_array_equal(after[name].sel(seed=before.seed), values, name)
 
-    counts = {int(line.split()[0]) for line in inventory.made_by(after)}
+    counts = {int(line.split()[0]) for line in missing_runs.describe_provenance(after)}
     assert counts == {study.num_runs, len(study.cells)}
     origins = json.loads(after.origins)
     assert origins[after.origin.values.flat[0]]["versions"] == before.versions
     assert origins[after.origin.values.flat[-1]]["schedule"] == "accelerator"
     assert "differ in versions and" in tables.summarise(after).notes[-1]
-    assert not inventory.mixture(after.sel(seed=[99]))
+    assert not missing_runs.mixed_provenance_notes(after.sel(seed=[99]))
 
 
 def test_a_stored_unfinished_folder_is_finished(tmp_path, capsys, no_report):
@@ -355,7 +357,7 @@ def test_curves_that_only_shorter_runs_have_share_the_time_of_the_longer():
     study = replace(STUDIES["dqn"], grid=grid, seeds=1)
     layout = planned(study).layout
     assert layout["curve_grad_norm"].shape == (40,)
-    found = collation.of_runs(study, layout, [], [], 0)
+    found = collation.collate_runs(study, layout, [], [], 0)
     assert found.curve_grad_norm.shape == found.curve_steps.shape == (2, 1, 60)
 
 

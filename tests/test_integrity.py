@@ -18,7 +18,7 @@ import xarray as xr
 from sweeps import TINY, assert_same, changed, contents
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import columns
+from jaxrl_div.store import columns
 
 pytestmark = pytest.mark.usefixtures("no_report")
 OTHER = changed(TINY, init_range=[5, 9])
@@ -116,7 +116,7 @@ def test_damage_anywhere_is_refused(original, folder):
 def test_damage_to_a_large_curve_shows_when_it_is_read_and_before_training(
     original, folder, large, monkeypatch
 ):
-    monkeypatch.setattr("jaxrl_div.sweep.checksums.BLOCK_BYTES", 512)
+    monkeypatch.setattr("jaxrl_div.store.checksums.BLOCK_BYTES", 512)
     study = replace(original[0], seeds=3)
     shutil.rmtree(folder)
     jd.run(original[0], folder)
@@ -187,7 +187,7 @@ def test_a_file_that_may_not_be_opened_is_not_called_damaged(folder, monkeypatch
     def refuse(path):
         raise PermissionError(13, "Permission denied", path)
 
-    monkeypatch.setattr("jaxrl_div.sweep.checksums.io.FileIO", refuse)
+    monkeypatch.setattr("jaxrl_div.store.checksums.io.FileIO", refuse)
     with pytest.raises(jd.StudyError, match=r"cannot read .*Another program"):
         jd.load(folder)
 

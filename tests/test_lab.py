@@ -8,8 +8,8 @@ import xarray as xr
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.sweep import overrides
-from jaxrl_div.sweep import results as layout
+from jaxrl_div.store import labelling as layout
+from jaxrl_div.study_spec import overrides
 
 
 def baselines(env, seeds, *fixed):

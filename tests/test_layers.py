@@ -10,8 +10,8 @@ from helpers import compiled_block, in_a_fused_loop, planned
 from jax import lax
 
 import jaxrl_div as jd
-from jaxrl_div.learners.dqn import networks
-from jaxrl_div.sweep import workers
+from jaxrl_div.execution.executors import processes
+from jaxrl_div.learners.deep import networks
 
 SHALLOW = 33  # draws one thin hidden layer, of a width that needs padding
 
@@ -35,8 +35,8 @@ def at_random(seed):
 
 def passes_of(network):
     def passes(params, obs, action, dq):
-        q, backward = jax.vjp(lambda p: network.taken(p, obs, action), params)
-        return network.values(params, obs), q, backward(dq)[0]
+        q, backward = jax.vjp(lambda p: network.q_taken(p, obs, action), params)
+        return network.q_values(params, obs), q, backward(dq)[0]
 
     return passes
 
@@ -63,7 +63,7 @@ def assert_right(found, arguments):
 
 
 def in_a_worker(function, *arguments):
-    with workers.Workers(1) as pool:
+    with processes.Workers(1) as pool:
         return pool.call(function, *arguments).result()
 
 
@@ -89,8 +89,8 @@ def test_as_an_accelerator_spells_them(seed, monkeypatch):
 @pytest.mark.parametrize("seed", [2, SHALLOW])
 def test_q_values_have_a_forward_derivative(seed):
     network, (params, obs, *_) = at_random(seed)
-    _, forward = jax.jvp(lambda x: network.values(params, x).sum(), [obs], [obs])
-    backward = jax.grad(lambda x: network.values(params, x).sum())(obs)
+    _, forward = jax.jvp(lambda x: network.q_values(params, x).sum(), [obs], [obs])
+    backward = jax.grad(lambda x: network.q_values(params, x).sum())(obs)
     assert float(forward) == pytest.approx(float((backward * obs).sum()), rel=1e-3)
 
 

@@ -12,9 +12,9 @@ from helpers import compiled_block, planned
 from toys import from_gymnasium
 
 import jaxrl_div as jd
+from jaxrl_div.execution.executors import processes
 from jaxrl_div.learners import loop
 from jaxrl_div.learners.linear.learner import LINEAR
-from jaxrl_div.sweep import workers
 
 RNG = np.random.default_rng(0)
 BEHAVIOUR, TARGET = literal.distributions(RNG, 2, 6, 3)
@@ -75,7 +75,7 @@ def random_numbers(given, seed):
         drawn = jax.vmap(draw)(np.arange(given["steps"], dtype=np.int32))
         keys = map(jax.random.key_data, (drawn.dynamics_key, drawn.second_key))
         return (
-            state.position.obs,
+            state.actor.env_state.obs,
             drawn.restart.obs,
             drawn.choice,
             drawn.second_choice,
@@ -268,7 +268,7 @@ def test_a_step_does_not_copy_the_weights(algorithm):
         kind="linear", settings={"problem": "empty-maze", "algorithm": algorithm}
     )
     task = next(planned(study).tasks())
-    pool = loky.get_reusable_executor(1, env=workers.ENVIRONMENT)
+    pool = loky.get_reusable_executor(1, env=processes.ENVIRONMENT)
     text = pool.submit(compiled_block, task).result()
     assert "f64[2601," in text
     assert not re.search(r"f64\[2601,\d\]\S* copy\(", text[: text.index("ENTRY")])

@@ -15,7 +15,10 @@ from helpers import planned
 from sweeps import QUICK, STUDIES, TINY, assert_same, changed, every_learner
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import columns, files, folders, memory, placement, plan, workers
+from jaxrl_div.execution import memory, placement, plan
+from jaxrl_div.execution.executors import processes
+from jaxrl_div.store import columns, folders
+from jaxrl_div.study_spec import files
 
 CARTPOLE = jd.Study(settings={"env": "CartPole-v1", "steps": 100_000}, seeds=1000)
 ROW = 64  # bytes of a CartPole transition
@@ -98,10 +101,10 @@ def test_running_out_of_memory_gets_one_message(
 
     if schedule == "cpu":
         monkeypatch.setattr(
-            workers.Workers, "submit", lambda pool, _: pool.call(allocate)
+            processes.Workers, "submit", lambda pool, _: pool.call(allocate)
         )
     else:
-        monkeypatch.setattr("jaxrl_div.sweep.batch.Batch.begin", allocate)
+        monkeypatch.setattr("jaxrl_div.execution.batch.Batch.begin", allocate)
     Path("s.toml").write_text(files.dumps(TINY))
     result = command("run", "s.toml", "--schedule", schedule)
     assert result.exit_code == 1
@@ -145,7 +148,7 @@ def test_a_run_that_cannot_fit_is_refused_with_the_numbers(schedule, monkeypatch
 )
 def test_only_slots_that_a_run_can_use_are_allocated(settings, slots):
     [group] = planned(changed(CARTPOLE, **settings)).groups
-    assert group.structure.room.slots == slots + 250  # written between two checks
+    assert group.structure.sizes.replay == slots + 250  # written between two checks
 
 
 @pytest.mark.parametrize(

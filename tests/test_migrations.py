@@ -9,8 +9,8 @@ import pytest
 from sweeps import contents
 
 import jaxrl_div as jd
-from jaxrl_div.analysis import collation
-from jaxrl_div.sweep import files, folders, migrations
+from jaxrl_div.store import collation, folders, migrations
+from jaxrl_div.study_spec import files
 
 KEPT = Path(__file__).parent / "stored"
 OUTDATED = ["format-1", "format-1-diagnostics", "format-1-linear"]
@@ -56,7 +56,7 @@ def test_old_runs_that_hold_no_verdict_get_the_one_they_had(name):
     stored, before = folders.Folder(KEPT / name).stored, jd.load(KEPT / name)
     for verdict in ("diverged", "ever_diverged", "soft_diverged"):
         stored.layout.pop(verdict, None)
-    again = collation.of_sources(stored.study, [stored])
+    again = collation.collate_sources(stored.study, [stored])
     assert all(
         again[variable].equals(values)
         for variable, values in before.items()

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxrl_div import operators
-from jaxrl_div.learners.dqn import networks, replay
+from jaxrl_div.learners.deep import networks, replay
 
 
 def test_target_is_reward_plus_discounted_best_and_has_no_gradient():
@@ -61,29 +61,29 @@ def test_shallow_network_equals_the_plain_form_and_its_gradient(seed):
     rng = np.random.default_rng(seed)
     inputs, actions, batch = rng.integers(1, [17, 11, 40])
     sizes = (inputs,), actions, (), (20 + seed,), seed in (1, 3), seed in (2, 3)
-    params = networks.Layered(*sizes).init(jax.random.key(seed))
+    params = networks.QNetwork(*sizes).init(jax.random.key(seed))
     params = jax.tree.map(lambda x: x + rng.normal(0, 0.1, x.shape).astype("f"), params)
     obs = jnp.asarray(rng.normal(size=(batch, inputs)), jnp.float32)
     action = jnp.asarray(rng.integers(actions, size=batch), jnp.int32)
 
     def everything(network):
         def loss(params, obs):
-            return jnp.sin(network.taken(params, obs, action)).sum()
+            return jnp.sin(network.q_taken(params, obs, action)).sum()
 
-        return network.values(params, obs), jax.value_and_grad(loss, (0, 1))(
+        return network.q_values(params, obs), jax.value_and_grad(loss, (0, 1))(
             params, obs
         )
 
     fast, plain = (
         jax.tree.leaves(jax.jit(everything, static_argnums=0)(kind(*sizes)))
-        for kind in (networks.Shallow, networks.Layered)
+        for kind in (networks.Shallow, networks.QNetwork)
     )
     for ours, expected in zip(fast, plain, strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=2e-5)
 
 
 def test_parameters_start_uniform_within_one_over_root_fan_in():
-    params = networks.Layered((4,), 300, (), (400,), False, False).init(
+    params = networks.QNetwork((4,), 300, (), (400,), False, False).init(
         jax.random.key(0)
     )
     for layer, fan_in in zip(params, (4, 400), strict=True):

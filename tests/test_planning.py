@@ -10,10 +10,9 @@ from scipy import sparse
 from toys import from_gymnasium
 
 import jaxrl_div as jd
-from jaxrl_div.analysis import growth
+from jaxrl_div.learners.finite import growth, products
 from jaxrl_div.learners.planning import config, model
 from jaxrl_div.learners.planning.learner import PLANNING
-from jaxrl_div.operators import matrices
 
 UPDATES = ["standard", "averaging"]
 
@@ -28,7 +27,7 @@ def sweeps_of(problem, samples, theta, gamma, averaging):
     given = {"problem": problem.mdp, "features": problem.phi, "samples": samples}
     [cell] = jd.Study(kind="planning", settings=given).cells
     with jax.enable_x64(True):
-        sweep = jax.jit(jax.vmap(model.of(config.group_key(cell)).sweep))
+        sweep = jax.jit(jax.vmap(model.build(config.group_key(cell)).sweep))
         return np.asarray(sweep(theta, gamma >= 0, gamma, averaging)[0])
 
 
@@ -75,8 +74,8 @@ def test_sparse_products_and_solves_equal_dense_ones(density):
     dense[70] = rng.normal(size=150)  # one long row
     lower, x = np.tril(dense / 9, -1) + np.diag(rng.uniform(1, 2, 150)), dense[70:73].T
     with jax.enable_x64(True):
-        found = jax.jit(matrices.product(dense, (50, 3)))(x)
-        solved = jax.jit(matrices.lower_solve(lower))(x)
+        found = jax.jit(products.product(dense, (50, 3)))(x)
+        solved = jax.jit(products.lower_solve(lower))(x)
     np.testing.assert_allclose(found, (dense @ x).reshape(50, 3, 3), atol=1e-12)
     np.testing.assert_allclose(solved, np.linalg.solve(lower, x), atol=1e-12)
 
@@ -95,7 +94,9 @@ def test_what_is_compiled_grows_with_the_states_and_not_their_square(family):
         structure, _ = PLANNING.configure(study.cells)
         theta = np.zeros(structure.shape)
         with jax.enable_x64(True):
-            lowered = jax.jit(model.of(structure).sweep).lower(theta, True, 0.9, False)
+            lowered = jax.jit(model.build(structure).sweep).lower(
+                theta, True, 0.9, False
+            )
         return len(lowered.as_text())
 
     assert constants(60) < 5.5 * constants(30)  # four times the states

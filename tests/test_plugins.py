@@ -14,7 +14,7 @@ import toys
 from helpers import planned
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import files
+from jaxrl_div.study_spec import files
 
 SHORT = {"env": "CartPole-v1", "steps": 150, "target_period": 7, "learning_rate": 0.01}
 
@@ -75,9 +75,9 @@ def test_each_object_gets_a_label_of_its_own():
     study = jd.Study(settings=SHORT, grid={"loss": losses})
     assert study.axes[0].labels == ["huber", "huber-2", "lambda", "lambda-2", "squared"]
     assert study.cells[0].loss == "huber"
-    assert [cell.loss.code.load() for cell in study.cells[1:]] == losses[1:]
+    assert [cell.loss.ref.load() for cell in study.cells[1:]] == losses[1:]
     again = replace(study, settings=SHORT | {"bootstrap": lambda a, b: b.max()})
-    assert again.cells[2].loss.code.load() is losses[2]
+    assert again.cells[2].loss.ref.load() is losses[2]
     assert again.settings["bootstrap"] == "lambda-3"
 
 
@@ -210,7 +210,7 @@ def test_objects_from_a_notebook_are_run_as_they_are_now(tmp_path):
 def test_an_importable_object_is_stored_by_its_name():
     study = jd.Study(settings={"env": toys.OneState, "optimizer": optax.lion})
     [cell] = files.loads(files.dumps(study, stored=True)).cells
-    assert (cell.env.code.load(), cell.optimizer.code.load()) == (
+    assert (cell.env.ref.load(), cell.optimizer.ref.load()) == (
         toys.OneState,
         optax.lion,
     )

@@ -11,8 +11,8 @@ from matplotlib import pyplot
 import jaxrl_div as jd
 from jaxrl_div import api
 from jaxrl_div.report import tables, terminal
-from jaxrl_div.sweep import overrides
-from jaxrl_div.sweep.results import assemble
+from jaxrl_div.store.labelling import assemble
+from jaxrl_div.study_spec import overrides
 
 
 @pytest.fixture(autouse=True)

@@ -25,18 +25,12 @@ from helpers import planned
 from sweeps import QUICK, STUDIES, assert_same, changed, computed, every_learner
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import (
-    cache,
-    disk,
-    files,
-    journal,
-    origins,
-    pacing,
-    stopping,
-    tasks,
-)
-from jaxrl_div.sweep.events import Ended, Finished, Notice
-from jaxrl_div.sweep.workers import Workers
+from jaxrl_div.execution import cache, pacing, stopping, tasks
+from jaxrl_div.execution.events import Ended, Notice
+from jaxrl_div.execution.executors.processes import Workers
+from jaxrl_div.store import disk, journal, provenance
+from jaxrl_div.store.finished import Finished
+from jaxrl_div.study_spec import files
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -191,11 +185,11 @@ def test_a_run_resumes_where_mapped_files_cannot_be_removed(
 
 
 def test_a_run_that_moves_to_another_device_records_both():
-    here = origins.here("cpu", "one")
-    moved = origins.continued(here, origins.here("cpu", "two"))
+    here = provenance.current("cpu", "one")
+    moved = provenance.resumed(here, provenance.current("cpu", "two"))
     assert '"one, then two"' in moved
-    assert origins.continued(moved, here) == moved
-    assert origins.continued(here, here) == here
+    assert provenance.resumed(moved, here) == moved
+    assert provenance.resumed(here, here) == here
 
 
 def test_no_damage_to_an_archive_goes_unseen(tmp_path):

@@ -10,8 +10,8 @@ import xarray as xr
 from sweeps import contents
 
 import jaxrl_div as jd
-from jaxrl_div.sweep import folders, storage
-from jaxrl_div.sweep import results as layout
+from jaxrl_div.store import folders, results_file
+from jaxrl_div.store import labelling as layout
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_every_kind_of_label_survives_storage(tmp_path):
         },
         seeds=1,
     )
-    storage.save(
+    results_file.save(
         layout.assemble(study, {"finished": np.ones(8, bool)}, {}), study, tmp_path
     )
     found = jd.load(tmp_path)
@@ -104,7 +104,7 @@ def test_a_folder_with_anything_else_is_left_alone(stored, tmp_path, name):
 
 def test_two_studies_cannot_write_one_folder(stored, tmp_path):
     with (
-        folders.claimed(tmp_path),
+        folders.locked(tmp_path),
         pytest.raises(jd.StudyError, match="running"),
     ):
         jd.run(stored[0], out=tmp_path)
@@ -117,7 +117,7 @@ def test_a_failed_write_keeps_the_earlier_results(stored, copy, monkeypatch):
 
     monkeypatch.setattr(xr.Dataset, "to_netcdf", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
-        storage.save(stored[2], stored[0], copy)
+        results_file.save(stored[2], stored[0], copy)
     assert jd.load(copy).identical(stored[2])
 
 
@@ -157,7 +157,7 @@ def test_minatar_results_from_before_the_convolution_are_not_overwritten(tmp_pat
         versions = {"versions": json.dumps({"jaxrl-div": release}), "format_version": 1}
         results = layout.assemble(study, {"finished": np.ones(1, bool)}, versions)
         results.attrs["study"] = f"seeds = 1\nsettings = {{ env = '{env}' }}"
-        storage.save(results, study, folder)
+        results_file.save(results, study, folder)
         return folder, study
 
     def admit(folder, study):

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.sweep import files, overrides, results
+from jaxrl_div.store import labelling
+from jaxrl_div.study_spec import files, overrides
 
 FILE = """\
 description = "naïve γ"
@@ -239,5 +240,5 @@ def test_no_dimension_is_named_like_an_option_of_xarray():
     )
     assert (
         "tolerance_setting"
-        in results.assemble(study, {"finished": np.ones(1, bool)}, {}).dims
+        in labelling.assemble(study, {"finished": np.ones(1, bool)}, {}).dims
     )

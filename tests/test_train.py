@@ -7,7 +7,7 @@ import pytest
 from helpers import AGENTS, stored_transitions, walk
 
 import jaxrl_div as jd
-from jaxrl_div.learners.dqn import replay
+from jaxrl_div.learners.deep import replay
 
 
 def four_agents(**settings):

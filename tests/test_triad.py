@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import jaxrl_div as jd
-from jaxrl_div.learners.dqn import learning, priorities, replay
-from jaxrl_div.learners.dqn.networks import Layer
-from jaxrl_div.sweep import workers
+from jaxrl_div.execution.executors import processes
+from jaxrl_div.learners.deep import replay, sum_tree
+from jaxrl_div.learners.deep.networks import Layer
+from jaxrl_div.learners.dqn import learning
 
 
 def one_run(**settings):
@@ -38,9 +39,9 @@ def test_each_bootstrap_rule(rule, expected):
     model = learning.first_model(structure, hypers, jax.random.key(0))
     # An update that copies no target network, but would refresh a missing one.
     model = model._replace(params=online, target_params=frozen)
-    model = learning.descend(structure, hypers, model, online, jnp.int32(1))
+    model = learning.apply_gradients(structure, hypers, model, online, jnp.int32(1))
     obs, one = jnp.zeros((1, 2)), jnp.ones(1)
-    batch = replay.Experience(obs, obs, jnp.zeros(1, jnp.int32), one, one / 2)
+    batch = replay.Transition(obs, obs, jnp.zeros(1, jnp.int32), one, one / 2)
     _, fit = learning.gradient(structure, hypers, model, batch)
     assert fit.q + fit.td_error == expected
 
@@ -105,20 +106,20 @@ def tree_after(size, leaves, values):
     """The tree once each row of `values` has been written to that row of `leaves`."""
 
     def write(tree, batch):
-        revised = priorities.revised(tree, *batch)
-        return priorities.insert(revised, size, jnp.int32(0), real=False), None
+        revised = sum_tree.revised(tree, *batch)
+        return sum_tree.insert(revised, size, jnp.int32(0), real=False), None
 
-    empty = priorities.empty(size, leaves.shape[1])
+    empty = sum_tree.empty(size, leaves.shape[1])
     return jax.lax.scan(write, empty, (leaves, values))[0]
 
 
 @partial(jax.jit, static_argnums=(1, 2))
 def drawn(tree, size, count):
     """Random draws, and then those from the least and the greatest numbers."""
-    depth = len(priorities.levels(size))
+    depth = len(sum_tree.levels(size))
     bits = jax.random.bits(jax.random.key(0), (depth, count))
     ends = jnp.array([[0, 2**32 - 1]] * depth, jnp.uint32)
-    return priorities.sample(tree, size, jnp.column_stack([bits, ends]))
+    return sum_tree.sample(tree, size, jnp.column_stack([bits, ends]))
 
 
 def test_a_tree_never_drifts_into_its_empty_slots():
@@ -134,7 +135,7 @@ def test_a_tree_never_drifts_into_its_empty_slots():
 
 @pytest.mark.parametrize(("alpha", "odds"), [(1.0, 3), (2.0, 9), (0.5, 3**0.5)])
 def test_errors_are_drawn_in_proportion(alpha, odds):
-    values = priorities.of_errors(jnp.array([[1.0, -3.0]]), alpha)
+    values = sum_tree.of_errors(jnp.array([[1.0, -3.0]]), alpha)
     found = drawn(tree_after(1024, jnp.array([[5, 700]]), values), 1024, 100_000)
     assert np.isin(found, [5, 700]).all()
     assert np.mean(found == 700) == pytest.approx(odds / (1 + odds), abs=0.005)
@@ -153,17 +154,17 @@ def test_any_priorities_are_drawn_in_proportion(seed):
 
 
 def test_a_new_transition_does_not_inherit_the_priority_of_the_one_it_replaces():
-    tree = priorities.revised(
-        priorities.empty(20, 2), jnp.array([3, 4]), jnp.array([0.5, 7])
+    tree = sum_tree.revised(
+        sum_tree.empty(20, 2), jnp.array([3, 4]), jnp.array([0.5, 7])
     )
     for leaf in (3, 5):  # two steps with no update between them
-        tree = priorities.insert(tree, 20, jnp.int32(leaf), real=True)
-    assert priorities.at(tree, jnp.array([3, 4, 5])).tolist() == [7, 7, 7]
+        tree = sum_tree.insert(tree, 20, jnp.int32(leaf), real=True)
+    assert sum_tree.at(tree, jnp.array([3, 4, 5])).tolist() == [7, 7, 7]
     assert tree.sums[-1].sum() == 21
 
 
 def test_wild_errors_keep_the_tree_finite():
-    values = priorities.of_errors(jnp.array([0, 1e30, np.inf, np.nan]), 10.0)
+    values = sum_tree.of_errors(jnp.array([0, 1e30, np.inf, np.nan]), 10.0)
     assert (values > 0).all()
     assert np.isfinite(values.max() * np.float32(2e9))
 
@@ -205,9 +206,9 @@ def test_larger_neighbours_change_nothing_bit_for_bit():
 def test_no_step_copies_the_tree_or_the_memory():
     settings = {"env": "CartPole-v1", "priority_alpha": 0.6, "n_step": 3}
     task = next(planned(jd.Study(settings=settings)).tasks())
-    with loky.ProcessPoolExecutor(1, env=workers.ENVIRONMENT) as pool:
+    with loky.ProcessPoolExecutor(1, env=processes.ENVIRONMENT) as pool:
         text = pool.submit(compiled_block, task).result()
     slots = task.program.structure.room.slots
-    for rows in (sum(priorities.levels(slots)), slots):
+    for rows in (sum(sum_tree.levels(slots)), slots):
         assert f"f32[{rows},16]{{1,0}} dynamic-update-slice(" in text
         assert f"f32[{rows},16]{{1,0}} copy(" not in text

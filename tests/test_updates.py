@@ -19,7 +19,7 @@ UPDATES, SEED = 50, 3
 def foresee(structure, hypers, state):
     """A step's random numbers, and where each action would lead."""
     drawn = DQN.draw(structure, hypers, state, state.steps)
-    move = partial(structure.env.step, {}, drawn.dynamics_key, state.position)
+    move = partial(structure.env.step, {}, drawn.dynamics_key, state.actor.env_state)
     moves = jax.vmap(move)(np.arange(structure.env.num_actions))
     return drawn._replace(dynamics_key=None), moves
 
@@ -55,7 +55,7 @@ def follow(**given):
     batches, capacity = [], settings.get("capacity", 10**6)
     for t in range(settings["steps"]):
         drawn, moves = jax.device_get(foresee(structure, hypers, state))
-        obs = np.asarray(state.position.obs)
+        obs = np.asarray(state.actor.env_state.obs)
         action = theirs.forward(theirs.layers, obs[None])[0].argmax()
         if drawn.coin < 0.5 - 0.4 * t / 40_000:
             action = drawn.random_action

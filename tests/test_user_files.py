@@ -12,7 +12,8 @@ from sweeps import TINY, assert_same, changed, computed, contents
 
 import jaxrl_div as jd
 from jaxrl_div.report import gallery
-from jaxrl_div.sweep import files, folders
+from jaxrl_div.store import folders
+from jaxrl_div.study_spec import files
 
 KEPT = Path(__file__).parent / "stored"
 MORE, OTHER = replace(TINY, seeds=3), changed(TINY, init_range=[5, 9])
@@ -24,7 +25,9 @@ no_warning = pytest.mark.filterwarnings("error::jaxrl_div.errors.StudyWarning")
 def one_figure():
     """Drawing takes longer than anything else here."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gallery, "of", lambda results, of=gallery.of: of(results)[:1])
+        patch.setattr(
+            gallery, "of", lambda results, of=gallery.default_figures: of(results)[:1]
+        )
         yield
 
 
@@ -239,7 +242,7 @@ def test_fresh_moves_nothing_in_a_folder_that_is_not_ours(name, tmp_path):
 
 def test_fresh_moves_nothing_that_is_running_or_held(out, monkeypatch):
     before = contents(out)
-    with folders.claimed(out), pytest.raises(jd.StudyError, match="still running"):
+    with folders.locked(out), pytest.raises(jd.StudyError, match="still running"):
         jd.run(OTHER, out, fresh=True)
     hold(monkeypatch, "results.nc")
     with pytest.raises(jd.StudyError, match="Nothing was moved"):

@@ -15,9 +15,9 @@ from matplotlib import pyplot
 
 import jaxrl_div as jd
 from jaxrl_div.learners import value_range
-from jaxrl_div.learners.dqn import checks
+from jaxrl_div.learners.deep import checks
 from jaxrl_div.learners.dqn.settings import DQNSettings
-from jaxrl_div.learners.value_range import Range, Rewards
+from jaxrl_div.learners.value_range import Range, RewardRanges
 from jaxrl_div.problems import solving
 from jaxrl_div.report import tables
 
@@ -89,7 +89,7 @@ def test_over_a_hundredth_must_be_outside_by_over_a_tenth(count, q, diverged):
     sample, possible = np.full(1024, 50, np.float32), Range(0.0, 100.0)
     sample[:count] = q
     found = measure(sample, Range(0.0, 0.0), possible, possible)
-    assert (found.outside_share > value_range.TOLERATED) == diverged
+    assert (found.outside_share > checks.TOLERATED_SHARE) == diverged
 
 
 def test_the_two_ends_count_together_and_the_initial_values_are_allowed():
@@ -137,9 +137,9 @@ def test_the_exact_q_of_any_policy_with_noise_never_diverges(
 
     seen = (problem.P > 0) & solving.reachable(problem.mdp)[:, None, None]
     ranges = (problem.R[seen & e] for e in (~problem.terminal, problem.terminal))
-    rewards = Rewards(*(Range(r.min(initial=0), r.max(initial=0)) for r in ranges))
+    rewards = RewardRanges(*(Range(r.min(initial=0), r.max(initial=0)) for r in ranges))
     settings = DQNSettings.parse({"problem": problem.mdp, "gamma": gamma})
-    known = value_range.known(settings, 1000, clipped=False)
+    known = value_range.range_hypers(settings, 1000, clipped=False)
     sample = rng.choice(q[seen.any(2)], 1024) * rng.normal(1, 0.01, 1024)
     found = measure(
         sample,

@@ -74,13 +74,13 @@ STACKS = [
 def test_every_step_is_the_public_one(stack):
     wrapped = reduce(lambda env, wrap: wrap(env), stack, CartPole())
     limit = {"max_steps_in_episode": 15}
-    ours, _ = environment.make(plugin.adopt(wrapped).code, limit)
+    ours, _ = environment.make(plugin.adopt(wrapped).ref, limit)
     params = wrapped.default_params.replace(**limit)
 
     def both(looped, key):
-        position, state = looped
+        env_state, state = looped
         action = jax.random.randint(key, (), 0, 2)
-        found = ours.step({}, key, position, action)
+        found = ours.step({}, key, env_state, action)
         obs, state, *expected, _ = wrapped.step(key, state, action, params)
         return (found.restart, state), (
             (found.restart.obs, *found[1:4]),
@@ -160,7 +160,7 @@ def test_what_cannot_be_honoured_is_refused(make, message):
 
 
 def test_a_wrapper_can_be_sent_to_a_worker():
-    code = plugin.adopt(wrappers.LogWrapper(sticky(Lever()))).code
+    code = plugin.adopt(wrappers.LogWrapper(sticky(Lever()))).ref
     copy = pickle.loads(pickle.dumps(code))
     assert copy == code
     assert copy.load()._sticky_action_prob == 0.5

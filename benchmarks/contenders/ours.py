@@ -36,20 +36,20 @@ def through_loop(study, schedule):
     import jax
     import numpy as np
 
+    from jaxrl_div.execution import groups
     from jaxrl_div.learners import loop, schedules
-    from jaxrl_div.sweep import groups
 
-    learner, seeds = study.settings_type.learner(), np.uint32(study.seed_list)
+    learner, seeds = study.spec.load(), np.uint32(study.seed_list)
     side_by_side = schedules.side_by_side(schedule, jax.default_backend())
-    pure = jax.jit(loop.train, static_argnums=(0, 1), static_argnames="side_by_side")
+    pure = jax.jit(loop.train, static_argnums=(0, 1), static_argnames="vectorized")
     with loop.numerics(learner):
-        found = list(groups.of(learner, study.cells))
+        found = list(groups.group_cells(learner, study.cells))
 
     def train_group(cells, structure, hypers):
         hypers = jax.tree.map(lambda leaf: leaf.repeat(len(seeds), 0), hypers)
         runs = hypers, np.tile(seeds, len(cells))
         with loop.numerics(learner):
-            _, outcome = pure(learner, structure, *runs, side_by_side=side_by_side)
+            _, outcome = pure(learner, structure, *runs, vectorized=side_by_side)
             return int(outcome["updates"].sum())
 
     def train():

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrl_div.errors import unknown
-from jaxrl_div.learners.settings import plain
-from jaxrl_div.sweep.axes import find_label, label_of
-from jaxrl_div.sweep.results import axes as axes_of
-from jaxrl_div.sweep.results import scalars
+from jaxrl_div.errors import unknown_name
+from jaxrl_div.learners.settings.base import to_builtin
+from jaxrl_div.store.labelling import axes as axes_of
+from jaxrl_div.store.labelling import scalars
+from jaxrl_div.study_spec.axes import find_label, label_of
 
 NEED_JUDGING = "diverged", "ever_diverged", "still_growing"
 
@@ -37,7 +37,7 @@ def by_run(results: xr.Dataset, name: str) -> np.ndarray:
     return values.values[finished.values]
 
 
-def counted(results: xr.Dataset, name: str) -> xr.DataArray:
+def counts_toward(results: xr.Dataset, name: str) -> xr.DataArray:
     """Whether each run counts toward the rate or the average of the result `name`."""
     finished = results["finished"]
     if name in NEED_JUDGING and "judged" in results:
@@ -67,22 +67,22 @@ def dimension(results: xr.Dataset, axis: str) -> str:
     for name in (axis, f"{axis}_setting"):
         if name in dims:
             return name
-    raise unknown("axis", axis, dims)
+    raise unknown_name("axis", axis, dims)
 
 
-def chosen(results: xr.Dataset, labels: Mapping[str, Any]) -> xr.Dataset:
+def select_labels(results: xr.Dataset, labels: Mapping[str, Any]) -> xr.Dataset:
     """`results.sel(labels)`, with labels as a study has them, and errors to match."""
     for axis, given in labels.items():
         name = dimension(results, axis)
-        held, label = results[name].values.tolist(), label_of(plain(given))
+        held, label = results[name].values.tolist(), label_of(to_builtin(given))
         if (place := find_label(label, held)) is None:
-            raise unknown(f"{axis} label", label, held)
+            raise unknown_name(f"{axis} label", label, held)
         results = results.isel({name: place})
     return results
 
 
-def numeric(results: xr.Dataset, name: str) -> None:
+def check_numeric(results: xr.Dataset, name: str) -> None:
     """Refuse a name unless it is a number or a verdict of each run."""
     held = [n for n, values in scalars(results).items() if values.dtype.kind in "biuf"]
     if name not in held:
-        raise unknown("result", name, held)
+        raise unknown_name("result", name, held)

@@ -9,10 +9,10 @@ import xarray as xr
 from jaxrl_div.analysis import statistics
 from jaxrl_div.analysis.cells import (
     by_run,
-    chosen,
-    counted,
+    check_numeric,
+    counts_toward,
     dimension,
-    numeric,
+    select_labels,
     tabulate,
 )
 from jaxrl_div.errors import StudyError
@@ -40,10 +40,10 @@ def compare(
     axis = dimension(results, axis)
     if axis == "seed" or first == second:
         raise StudyError("compare takes two different labels of an axis of the study.")
-    numeric(results, measure)
-    kept = results[[measure]].assign(finished=counted(results, measure))
+    check_numeric(results, measure)
+    kept = results[[measure]].assign(finished=counts_toward(results, measure))
     one, other = (
-        chosen(kept, {axis: label}).drop_vars(axis) for label in (first, second)
+        select_labels(kept, {axis: label}).drop_vars(axis) for label in (first, second)
     )
     pairs = xr.Dataset(
         {
@@ -66,10 +66,10 @@ def _row(cell: xr.Dataset) -> dict[str, Any]:
             "improvement": statistics.Estimate(*(0.5 + end / 2 for end in gap)),
         }
     else:
-        centre = statistics.middle
+        centre = statistics.iqm
         estimates = {
             "difference": statistics.mean_difference(first, second),
-            "iqm_difference": statistics.difference(statistics.middle, first, second),
+            "iqm_difference": statistics.difference(statistics.iqm, first, second),
             "improvement": statistics.improvement(first, second),
         }
     row: dict[str, Any] = {"pairs": len(first)}

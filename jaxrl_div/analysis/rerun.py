@@ -11,19 +11,20 @@ import jax
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis import collation
-from jaxrl_div.analysis.cells import chosen
+from jaxrl_div.analysis.cells import select_labels
 from jaxrl_div.analysis.snapshot import Snapshot
-from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.learners import records
-from jaxrl_div.learners.dqn import watched
-from jaxrl_div.learners.settings import plain
+from jaxrl_div.errors import StudyError, unknown_name
+from jaxrl_div.execution import engine, fingerprints, plan
+from jaxrl_div.execution.executors import processes
+from jaxrl_div.execution.placement import Placement
+from jaxrl_div.learners import recording
+from jaxrl_div.learners.dqn import tracing
+from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.learners.value_range import Range
-from jaxrl_div.sweep import engine, fingerprints, origins, plan, storage, workers
-from jaxrl_div.sweep.events import Finished
-from jaxrl_div.sweep.placement import Placement
-from jaxrl_div.sweep.results import origin_of
-from jaxrl_div.sweep.study import Study
+from jaxrl_div.store import collation, provenance, results_file
+from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.labelling import origin_of
+from jaxrl_div.study_spec.study import Study
 
 MOMENTS = "end", "diverged", "crossing", "finite"
 
@@ -66,7 +67,7 @@ def rerun(
 
 
 def _one_run(results: xr.Dataset, labels: dict[str, Any]) -> xr.Dataset:
-    run = chosen(results, labels)
+    run = select_labels(results, labels)
     for axis in run["finished"].dims:
         if run.sizes[axis] > 1:
             raise StudyError(
@@ -83,7 +84,7 @@ def _study_of(run: xr.Dataset, results: xr.Dataset, given: Study | None) -> Stud
     if given is None:
         folder = Path(results.encoding.get("source", "")).parent
         try:
-            given = storage.study_of(results.attrs, folder)
+            given = results_file.stored_study(results.attrs, folder)
         except StudyError as error:
             raise StudyError(f"{error} Pass the study that ran, as study=.") from None
     settings = dict(given.settings)
@@ -101,7 +102,7 @@ def _study_of(run: xr.Dataset, results: xr.Dataset, given: Study | None) -> Stud
 
 def _stops(run: xr.Dataset, settings: Any, until: Any) -> list[int]:
     """The step to stop at, after any that stands in if that one is not finite."""
-    steps, until = run["steps"].item(), plain(until)
+    steps, until = run["steps"].item(), to_builtin(until)
     if isinstance(until, int | float) and not isinstance(until, bool):
         if until % 1 or not 1 <= until <= steps:
             raise StudyError(
@@ -110,7 +111,7 @@ def _stops(run: xr.Dataset, settings: Any, until: Any) -> list[int]:
             )
         return [int(until)]
     if until not in MOMENTS:
-        raise unknown("moment", until, MOMENTS)
+        raise unknown_name("moment", until, MOMENTS)
     if until == "diverged":
         if "first_diverged" not in run:
             raise StudyError('these results predate first_diverged. Try "crossing".')
@@ -138,24 +139,24 @@ def _is_finite(snapshot: Snapshot) -> bool:
 
 
 def _replay(run: xr.Dataset, alone: Study, stop: int) -> Snapshot:
-    then = origins.listed(run.attrs)[int(origin_of(run))]
+    then = provenance.from_attrs(run.attrs)[int(origin_of(run))]
     if then["schedule"] == "cpu":
-        workers.warm_up(alone, None)
+        processes.warm_up(alone, None)
     where = Placement(
         "cpu" if then["device"].startswith("cpu") else None, then["schedule"]
     )
-    planned = plan.make(alone, where, learner=watched.learner(stop))
+    planned = plan.make(alone, where, learner=tracing.learner(stop))
     events = engine.run(planned, show_progress=False)
     [finished] = [event for event in events if isinstance(event, Finished)]
     [group] = planned.groups
     structure = group.structure
     hypers, outcome = jax.tree.map(lambda x: x[0], (group.hypers, finished.outcome))
-    state = watched.state_of(structure, hypers, outcome)
+    state = tracing.final_state(structure, hypers, outcome)
 
     steps = int(state.steps)
-    traced = {name: outcome[name][:steps] for name in watched.TRACED}
+    traced = {name: outcome[name][:steps] for name in tracing.TRACED}
     traced["max_q"] = np.maximum(-traced["q_min"], traced["q_max"])
-    updates = np.arange(hypers.first_update, steps, hypers.update_every)
+    updates = np.arange(hypers.update.first_step, steps, hypers.update.every)
     trace = xr.Dataset(
         {name: ("update", values[updates]) for name, values in traced.items()},
         {"update": np.arange(len(updates)), "step": ("update", updates + 1)},
@@ -193,10 +194,10 @@ def _agreement(
     """How many points of the curve agree, and how many end within `stop` steps."""
     ends = run["curve_steps"].values
     count = int(((ends > 0) & (ends <= stop)).sum())
-    spent = traced["episode"] if hypers.in_episodes else np.arange(len(traced["max_q"]))
-    point = spent // records.stride(hypers.budget, hypers.curve_points)
+    steps = np.arange(len(traced["episode"]))
+    point = np.asarray(recording.bin_index(hypers.episodic, steps, traced["episode"]))
     sound = np.isfinite(traced["q_min"]) & np.isfinite(traced["q_max"])
-    sizes = np.full(hypers.curve_points, np.nan, np.float32)
+    sizes = np.full(hypers.episodic.curve_points, np.nan, np.float32)
     np.fmax.at(sizes, point[sound], traced["max_q"][sound])
     stored = run["curve_max_q"].values[:count]
     same = np.isclose(sizes[:count], stored, rtol=1e-6, atol=0, equal_nan=True)

@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from jaxrl_div.learners.dqn import agent, functional, replay
+from jaxrl_div.learners.deep import replay
+from jaxrl_div.learners.dqn import dqn, functional
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
 from jaxrl_div.learners.value_range import Range
-from jaxrl_div.problems.featured import Featured
+from jaxrl_div.problems.finite_mdp_env import FiniteMDPEnv
 
 AT_ONCE = 4096  # observations
 
@@ -38,7 +39,7 @@ class Snapshot:
     value_range: Range = field(repr=False)
     structure: Structure = field(repr=False)
     _hypers: Hypers = field(repr=False)
-    _state: agent.State = field(repr=False)
+    _state: dqn.State = field(repr=False)
 
     @property
     def params(self) -> Any:
@@ -51,10 +52,11 @@ class Snapshot:
     @cached_property
     def memory(self) -> xr.Dataset:
         """The remembered transitions, oldest first, with flat observations."""
-        hypers, state = self._hypers, self._state
+        hypers, state = self._hypers.replay, self._state.replay_buffer
+        buffer = self.structure.replay_buffer
         whole = max(self.steps + 1 - int(hypers.n_step), 0)
         t: Any = self.steps - 1 - np.arange(min(whole, int(hypers.capacity)))[::-1]
-        held = replay.read(state.memory, t % len(state.memory), self.structure.env)
+        held = buffer.read(state, t % buffer.size)
         memory = xr.Dataset(
             {
                 name: (("transition", "feature")[: values.ndim], np.asarray(values))
@@ -62,10 +64,10 @@ class Snapshot:
             },
             {"step": ("transition", t + 2 - hypers.n_step)},
         )
-        if (tree := state.priorities) is not None:
-            values = np.array(tree.sums).ravel()
-            values[tree.leaves] = tree.values
-            memory["priority"] = "transition", values[agent.leaf_of(hypers, t)]
+        if (new := state.new_priorities) is not None:
+            values = np.array(state.tree).ravel()
+            values[new.leaves] = new.values
+            memory["priority"] = "transition", values[replay.leaf_of(hypers, t)]
         return memory
 
     def q_values(self, obs: ArrayLike | None = None) -> np.ndarray:
@@ -85,6 +87,6 @@ class Snapshot:
     @property
     def observations(self) -> np.ndarray:
         """Those of a finite problem's states, or else those in the memory."""
-        if isinstance(env := self.structure.env, Featured):
+        if isinstance(env := self.structure.env, FiniteMDPEnv):
             return np.asarray(env.observe(np.arange(env.mdp.num_states)))
         return self.memory["obs"].values

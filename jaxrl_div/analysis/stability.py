@@ -9,9 +9,9 @@ import numpy as np
 from scipy import optimize
 
 from jaxrl_div.analysis.expected_update import ExpectedUpdate, visits
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.learners.linear.settings import ACTION_VALUES, CONTROL, LinearSettings
-from jaxrl_div.learners.settings import plain
+from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.problems import features as matrices
 from jaxrl_div.problems import policies, solving, sources
 from jaxrl_div.problems.mdp import MDP
@@ -100,9 +100,9 @@ def stability(
     """
     for name in settings:
         if name not in (*SETTINGS, *LinearSettings.renamed):  # `parse` explains those
-            raise unknown("setting", name, SETTINGS)
+            raise unknown_name("setting", name, SETTINGS)
     acting = settings.pop("behaviour_policy", None)
-    given = plain(
+    given = to_builtin(
         {"algorithm": "td", "gamma": gamma, "learning_rate": learning_rate} | settings
     )
     if not isinstance(problem, str) or sources.is_file_name(problem):
@@ -153,7 +153,7 @@ def stability(
 def _policy(name: str, given: Any, mdp: MDP, gamma: float) -> np.ndarray:
     if isinstance(given, str) and given != "uniform":
         if given != "optimal":
-            raise unknown(name, given, ["uniform", "optimal"])
+            raise unknown_name(name, given, ["uniform", "optimal"])
         return np.eye(mdp.num_actions)[mdp.q_star(gamma).argmax(1)]
     table = policies.table(name, given, mdp.num_states, mdp.num_actions)
     return np.broadcast_to(table, mdp.expected_rewards.shape)

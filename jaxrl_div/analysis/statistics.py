@@ -58,14 +58,14 @@ def mean_difference(first: np.ndarray, second: np.ndarray) -> Estimate:
         return mean(np.subtract(first, second, dtype=np.float64))
 
 
-def middle(values: np.ndarray, axis: int = -1) -> np.ndarray:
+def iqm(values: np.ndarray, axis: int = -1) -> np.ndarray:
     """The interquartile mean: that of all but the lowest and highest quarters."""
     return _trimmed(values, values.shape[axis] // 4, axis)
 
 
-def iqm(values: np.ndarray) -> Estimate:
+def iqm_estimate(values: np.ndarray) -> Estimate:
     """The interquartile mean, with a percentile bootstrap interval."""
-    return _bootstrap(middle, values)
+    return _bootstrap(iqm, values)
 
 
 def improvement(first: np.ndarray, second: np.ndarray) -> Estimate:
@@ -74,7 +74,7 @@ def improvement(first: np.ndarray, second: np.ndarray) -> Estimate:
     return _bootstrap(_exceeds, *stats.rankdata([first, second]).reshape(2, -1))
 
 
-def separation(high: np.ndarray, low: np.ndarray) -> Estimate:
+def roc_auc(high: np.ndarray, low: np.ndarray) -> Estimate:
     """`improvement` for two unrelated samples: the area under the ROC curve."""
     ranks = stats.rankdata(np.concatenate([high, low]))
     return _bootstrap(_exceeds, *np.split(ranks, [len(high)]), paired=False)

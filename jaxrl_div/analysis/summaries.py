@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from jaxrl_div.analysis import statistics
-from jaxrl_div.analysis.cells import by_run, counted, tabulate
+from jaxrl_div.analysis.cells import by_run, counts_toward, tabulate
 
 RATES = ("soft_diverged", "diverged", "still_growing")
 RANGES = ("value_low", "value_high", "sample_low", "sample_high", "best_return")
@@ -63,9 +63,9 @@ def _dqn(cell: xr.Dataset) -> dict[str, Any]:
         "max_q_over_bound_worst": ratio.max(),
         **_medians(cell, *RETURNS),
     }
-    row["updated"] = int(counted(cell, "soft_diverged").sum())
+    row["updated"] = int(counts_toward(cell, "soft_diverged").sum())
     for name in RETURNS:
-        row |= statistics.iqm(by_run(cell, name)).columns(f"{name}_iqm")
+        row |= statistics.iqm_estimate(by_run(cell, name)).columns(f"{name}_iqm")
     if "too_few_copies" in cell:  # release 0.3 was the first to store these
         crossings = pd.Series(by_run(cell, "first_crossing")).dropna()
         row["max_q_over_reachable"] = over("reachable_bound").median()
@@ -94,7 +94,7 @@ def _counts(cell: xr.Dataset, *names: str) -> dict[str, Any]:
     for name in names:
         row[name] = int(by_run(cell, name).sum())
         if name in RATES:
-            runs = int(counted(cell, name).sum())
+            runs = int(counts_toward(cell, name).sum())
             row |= statistics.rate(row[name], runs).columns(f"{name}_rate")
     return row
 

@@ -1,136 +1,219 @@
-"""The settings that all learners from experience share."""
+"""The book-keeping that every learner from experience does in the same way.
+
+That is the budget, the schedule of ε, the discount at an episode's end, the return so
+far, and the start of the next episode.
+"""
 
 from functools import partial
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, NamedTuple
 
-from pydantic import AfterValidator, Field, model_validator
+import jax
+import jax.numpy as jnp
+from jax import Array
 
-from jaxrl_div.errors import StudyError
-from jaxrl_div.learners.problem_settings import Problem, ProblemSettings
-from jaxrl_div.learners.settings import (
-    MAX_STEPS,
-    Count,
-    Interval,
-    Probability,
-    Whole,
-    checked_table,
-)
-from jaxrl_div.problems.catalogue import CLOCKED, DISCRETE, check_id
-
-EnvParams = Annotated[
-    dict[str, Any], AfterValidator(partial(checked_table, "env_params"))
-]
-EnvId = Annotated[str, AfterValidator(check_id)]
-CurvePoints = Annotated[Whole, Field(ge=12, le=1000)]
+from jaxrl_div import operators
+from jaxrl_div.learners.guard import Guard
+from jaxrl_div.learners.protocol import Status
+from jaxrl_div.learners.settings.episodic import EpisodicSettings
+from jaxrl_div.problems.stepping import TimeStep
 
 
-class EpisodicSettings(ProblemSettings):
-    problem: Problem = None
-    """A [finite problem](problems.md): a built-in name, a maze or `.npz` file, or a
-    `jd.MDP`. Give this or `env`: an override of one replaces the other.
-    """
-    env: EnvId | None = None
-    """A gymnax id with discrete actions. It takes `features` of `"tiles"`, `"slices"`,
-    kernels or `"raw"`; or `"tabular"` if it observes a state's number.
-    """
-    env_params: EnvParams = Field({})
-    """Overrides of the [environment's parameters](dqn.md#the-task)."""
-    episode_limit: Count = 1000
-    """The time limit of a `problem`, in steps."""
-    steps: Count | None = None
-    """The budget, kept exactly. Give this or `episodes`: an override of one replaces
-    the other.
-    """
-    episodes: Count | None = None
-    """The budget in episodes. Equal episodes can mean several times the updates."""
-    gamma: Probability = 0.99
-    """The discount, γ."""
-    target_period: Count = 1000
-    """Updates between copies to the target network. The first follows update 0. With
-    `target_tau`, the default is 1.
-    """
-    time_limit: Literal["auto", "bootstrap", "terminal"] = "auto"
-    """Whether to bootstrap through the true last observation, or to take it for an
-    ending. `"auto"` bootstraps unless the limit is
-    [part of the task](dqn.md#time-limits).
-    """
-    epsilon_start: Probability = 1.0
-    """The chance of a random action at first. It falls linearly."""
-    epsilon_end: Probability = 0.1
-    """That chance once it has fallen."""
-    epsilon_decay: Annotated[Whole, Field(ge=0, le=MAX_STEPS)]
-    """How long it falls, in the budget's unit. For a budget in episodes, the default
-    is 400.
-    """
-    window: Annotated[Whole, Field(ge=1, le=100_000)] = 20
-    """The last finished episodes, on which a run is judged; the current one if none
-    finished.
-    """
-    value_range: Interval | None = None
-    """`[lowest, highest]`, if you know a tighter range of the true values than the
-    [possible range](results.md#the-possible-range) that the rewards give.
-    """
-    curve_points: CurvePoints = 1000
-    """The most points of a curve. Fewer make a large sweep's results smaller."""
+class EpisodicHypers(NamedTuple):
+    """The traced settings of a run's episodes. Every array has shape []."""
 
-    alternatives: ClassVar[tuple[frozenset[str], ...]] = (
-        frozenset({"steps", "episodes"}),
-        frozenset({"problem", "env"}),
+    env_params: dict[str, Any]  # the environment's real-valued overrides
+    budget: Array  # the length of the run
+    in_episodes: Array  # whether `budget` and `epsilon_decay` count episodes or steps
+    limit_is_terminal: Array  # whether the time limit counts as a termination
+    epsilon_start: Array
+    epsilon_end: Array
+    epsilon_decay: Array
+    window: Array  # the number of last episodes that the final results cover
+    curve_points: Array  # the most points that a learning curve has
+
+
+class Returns(NamedTuple):
+    """The returns of the current episode so far, from unclipped rewards."""
+
+    total: Array  # []
+    discounted: Array  # []
+    discount: Array  # [], γᵗ, by which the next reward is multiplied
+    rounding: Array | None  # [], the error that float32 sums have added to `total`
+
+    @classmethod
+    def init(cls, dtype: Any) -> "Returns":
+        """Return the returns at the start of an episode."""
+        zero = jnp.zeros((), dtype)
+        rounding = zero if zero.dtype == jnp.float32 else None
+        return cls(zero, zero, jnp.ones((), dtype), rounding)
+
+    def add(self, reward: Array, gamma: Array) -> "Returns":
+        """Add a reward. Kahan's summation keeps a long episode's total right."""
+        total, rounding = self.total + reward, None
+        discounted = self.discounted + self.discount * reward
+        if self.rounding is not None:
+            total = self.total + (added := reward - self.rounding)
+            rounding = total - self.total - added
+            discounted = jnp.where(gamma == 1, total, discounted)
+        return Returns(total, discounted, self.discount * gamma, rounding)
+
+
+class ActorState(NamedTuple):
+    """Where a run stands in its environment, and how much experience it has had."""
+
+    env_state: Any
+    returns: Returns
+    steps: Array  # []
+    episodes: Array  # [], the number that have finished
+    guard: Guard | None  # None unless the run has code or parameters of the user's
+
+
+class Diagnostics(NamedTuple):
+    """What one step did. Every field has shape []."""
+
+    active: Array  # false once the run has ended: the other fields then mean nothing
+    step: Array  # counted from 0
+    episode: Array  # counted from 0
+    episode_over: Array  # whether the step ended an episode, at its time limit or not
+    episode_return: Array  # so far
+    discounted_return: Array  # so far
+    reward: Array  # as the learner saw it, so clipped if rewards are
+    q_min: Any = None  # the least value that the step trained on; +inf with no update
+    q_max: Any = None  # the greatest; −inf with no update
+    # A learner that trains on batches adds these two, which are 0 with no update.
+    mean_q: Any = None
+    td_error: Any = None  # the mean |δ|, which is not finite if the weights are not
+    terminal: Any = None  # whether the step's target does not bootstrap
+
+
+def episodic_hypers(
+    settings: EpisodicSettings, env_params: dict[str, Any], *, observes_clock: bool
+) -> EpisodicHypers:
+    """Return one run's hypers.
+
+    Args:
+        settings: The run's settings.
+        env_params: The overrides of the environment that are traced.
+        observes_clock: Whether the agent sees the time. The time limit is then part of
+            the task, and by default a termination.
+    """
+    limit_is_terminal = settings.time_limit == "terminal"
+    if settings.time_limit == "auto":
+        limit_is_terminal = observes_clock
+    values: dict[str, Any] = dict(settings) | {
+        "env_params": env_params,
+        "budget": settings.budget,
+        "in_episodes": settings.episodes is not None,
+        "limit_is_terminal": limit_is_terminal,
+    }
+    return EpisodicHypers(*(values[name] for name in EpisodicHypers._fields))
+
+
+def init_actor(env_state: Any, dtype: Any, *, guarded: bool) -> ActorState:
+    """Return the actor at the start of its first episode. Returns have this `dtype`."""
+    return ActorState(
+        env_state=env_state,
+        returns=Returns.init(dtype),
+        steps=jnp.int32(0),
+        episodes=jnp.int32(0),
+        guard=Guard.init() if guarded else None,
     )
 
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults_in_the_budgets_unit(cls, values: dict[str, Any]) -> dict[str, Any]:
-        if values.get("episodes") is None:
-            return {"steps": 100_000, "epsilon_decay": 40_000} | values
-        return {"epsilon_decay": 400} | values
 
-    @model_validator(mode="before")
-    @classmethod
-    def _time_limit_of_the_task(cls, values: dict[str, Any]) -> dict[str, Any]:
-        """Settle "auto", except for a user's environment, which is not loaded yet."""
-        env = values.get("env")
-        if values.get("time_limit", "auto") != "auto" or env not in (None, *DISCRETE):
-            return values
-        return values | {"time_limit": "terminal" if env in CLOCKED else "bootstrap"}
+def advance_actor(
+    hypers: EpisodicHypers,
+    actor: ActorState,
+    timestep: TimeStep,
+    *,
+    gamma: Array,
+    t: Array,
+    active: Array,
+    restart: Any,
+    episode_limit: int,
+    needs_whole_episodes: bool = False,
+) -> tuple[ActorState, Diagnostics]:
+    """Count one step of the environment, and start a new episode if it ended one.
 
-    @model_validator(mode="after")
-    def _check_alternatives(self) -> Self:
-        if self.problem is None and self.env is None:
-            raise StudyError("the setting 'env' is required, or else a `problem`.")
-        if self.problem is not None and self.env is not None:
-            raise StudyError("give a `problem` or an `env`: one of them.")
-        if (self.steps is None) == (self.episodes is None):
-            raise StudyError(
-                "give the budget as `steps` or as `episodes`: one of them."
-            )
-        return self
+    Args:
+        hypers: The run's hypers.
+        actor: The actor before the step.
+        timestep: What the environment's step returned.
+        gamma: The discount, shape [].
+        t: The step's number, counted from 0.
+        active: Whether the run is still going. If not, its counters stand still.
+        restart: The first state of the next episode, unless the environment has reset
+            itself.
+        episode_limit: The environment's time limit.
+        needs_whole_episodes: Whether the learner cannot work unless episodes end.
 
-    @property
-    def own_code(self) -> frozenset[str]:
-        is_registered = isinstance(self.env, str) and self.env not in DISCRETE
-        return super().own_code | ({str(self.env)} if is_registered else set())
+    Returns:
+        The actor after the step, and the step's diagnostics. The learner fills in those
+        about its values.
+    """
+    done = timestep.terminated | timestep.truncated
+    returns = actor.returns.add(timestep.reward, gamma)
+    diagnostics = Diagnostics(
+        active=active,
+        step=t,
+        episode=actor.episodes,
+        episode_over=done,
+        episode_return=returns.total,
+        discounted_return=returns.discounted,
+        reward=timestep.reward,
+        terminal=is_terminal(hypers, timestep),
+    )
+    env_state, returns = jax.tree.map(
+        partial(jnp.where, done),
+        (timestep.restart or restart, Returns.init(returns.total.dtype)),
+        (timestep.env_state, returns),
+    )
+    guard = actor.guard
+    if guard is not None and timestep.fault is not None:
+        guard = guard.after_step(
+            timestep.fault,
+            step=t + 1,
+            active=active,
+            done=done,
+            limit_is_terminal=hypers.limit_is_terminal,
+            episode_limit=episode_limit,
+            must_end=hypers.in_episodes | needs_whole_episodes,
+        )
+    steps, episodes = actor.steps + active, actor.episodes + (active & done)
+    return ActorState(env_state, returns, steps, episodes, guard), diagnostics
 
-    @property
-    def budget(self) -> int:
-        return self.steps or self.episodes or 0
 
-    def most_steps(self, episode_limit: int) -> int:
-        steps = self.budget * (episode_limit if self.episodes else 1)
-        if steps > MAX_STEPS:
-            raise StudyError(
-                f"{self.budget:,} episodes of up to {episode_limit:,} steps could pass "
-                f"the limit of {MAX_STEPS:,} steps a run. Give the budget as `steps`."
-            )
-        return steps
+def budget_used(hypers: EpisodicHypers, actor: ActorState) -> Array:
+    """Return how much of its budget the run has used, in steps or in episodes."""
+    return jnp.where(hypers.in_episodes, actor.episodes, actor.steps)
 
-    def traced(self, *, observes_clock: bool) -> dict[str, Any]:
-        """The settings, with the budget and the time limit as numbers."""
-        is_auto = self.time_limit == "auto"
-        return dict(self) | {
-            "budget": self.budget,
-            "in_episodes": self.episodes is not None,
-            "limit_is_terminal": observes_clock
-            if is_auto
-            else self.time_limit == "terminal",
-        }
+
+def epsilon(hypers: EpisodicHypers, actor: ActorState) -> Array:
+    """Return the probability of a random action, which falls linearly."""
+    return operators.linear_decay(
+        budget_used(hypers, actor),
+        start=hypers.epsilon_start,
+        end=hypers.epsilon_end,
+        duration=hypers.epsilon_decay,
+    )
+
+
+def is_terminal(hypers: EpisodicHypers, timestep: TimeStep) -> Array:
+    """Return whether a step is a termination. A time limit is one only on request."""
+    return timestep.terminated | (timestep.truncated & hypers.limit_is_terminal)
+
+
+def discount(hypers: EpisodicHypers, timestep: TimeStep, gamma: Array) -> Array:
+    """Return the discount of the next state's value: γ, or 0 at a termination."""
+    return jnp.where(is_terminal(hypers, timestep), 0, gamma)
+
+
+def status(
+    hypers: EpisodicHypers, actor: ActorState, *, nonfinite: Array, updates: Array
+) -> Status:
+    """Return the run's status. It ends at its budget, at a fault, or if `nonfinite`."""
+    used = budget_used(hypers, actor)
+    done = (used >= hypers.budget) | nonfinite
+    fault = None if actor.guard is None else actor.guard.fault
+    if fault is not None:
+        done |= fault.kind > 0
+    return Status(done, jnp.where(done, 1, used / hypers.budget), updates, fault)

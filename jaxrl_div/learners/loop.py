@@ -1,4 +1,8 @@
-"""The one training loop, for one run of any learner. Everything here is pure."""
+"""The one training loop, which runs any learner. Everything here is pure.
+
+A run is trained in *blocks* of steps. A block draws all its random numbers, scans the
+learner's `step` over them, and then adds the steps' diagnostics to the run's record.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,43 +14,61 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 
-from jaxrl_div.learners.protocol import MONITOR_STEPS, Learner, Status
-from jaxrl_div.operators.spelling import settled
+from jaxrl_div._xla import barrier
+from jaxrl_div.learners.protocol import (
+    MONITOR_STEPS,
+    Diagnostics,
+    Hypers,
+    Learner,
+    Noise,
+    Record,
+    State,
+    Status,
+    Structure,
+)
 
 
 class Carry(NamedTuple):
+    """Everything that a run carries from one block to the next."""
+
     state: Any
     record: Any
 
 
-def begin(learner: Learner, structure: Any, hypers: Any, seed: Array) -> Carry:
+def begin(
+    learner: Learner[Structure, Hypers, State, Noise, Diagnostics, Record],
+    structure: Structure,
+    hypers: Hypers,
+    seed: Array,
+) -> Carry:
+    """Return a run's first state and its empty record."""
     return Carry(
-        learner.init(structure, hypers, seed), learner.blank(structure, hypers)
+        learner.init(structure, hypers, seed), learner.init_record(structure, hypers)
     )
 
 
 def advance(
-    learner: Learner,
-    structure: Any,
+    learner: Learner[Structure, Hypers, State, Noise, Diagnostics, Record],
+    structure: Structure,
     length: int,
-    hypers: Any,
+    hypers: Hypers,
     carry: Carry,
     start: Array,
     *,
-    scan: Callable[..., tuple[Any, Any]],
+    scan: Callable[..., tuple[State, Diagnostics]],
 ) -> tuple[Carry, Status]:
-    """Take steps `start` to `start + length`.
+    """Take the block of steps from `start` up to `start + length`.
 
-    Random numbers are drawn before the loop and diagnostics recorded after it, where
-    both vectorise. Leave `start` unbatched under `vmap`: a write at a position that
-    all runs share is a slice, and at a position of each run's own a scatter.
+    Random numbers are drawn before the scan and diagnostics are recorded after it,
+    where both vectorise over the steps. Leave `start` unbatched under `vmap`: a write
+    at an index that all runs share is a cheap slice, and otherwise it is a scatter.
     """
     clock = start + jnp.arange(length, dtype=jnp.int32)
-    drawn = jax.vmap(partial(learner.draw, structure, hypers, carry.state))(clock)
+    noise = jax.vmap(partial(learner.draw, structure, hypers, carry.state))(clock)
 
-    def steps(state: Any, drawn: Any) -> tuple[Any, Any]:
+    def take_steps(state: State, noise: Noise) -> tuple[State, Diagnostics]:
         state, diagnostics = scan(
-            partial(learner.step, structure, hypers), state, drawn
+            partial(learner.step, structure, hypers), state, noise
         )
         if learner.monitor:
             state = learner.monitor(structure, hypers, state, diagnostics)
@@ -54,11 +76,11 @@ def advance(
 
     if learner.monitor and length > MONITOR_STEPS:
         parts = length // MONITOR_STEPS, MONITOR_STEPS
-        drawn = jax.tree.map(lambda x: x.reshape(parts + x.shape[1:]), drawn)
-        state, diagnostics = lax.scan(steps, carry.state, drawn)
+        noise = jax.tree.map(lambda x: x.reshape(parts + x.shape[1:]), noise)
+        state, diagnostics = lax.scan(take_steps, carry.state, noise)
         diagnostics = jax.tree.map(lambda x: lax.collapse(x, 0, 2), diagnostics)
     else:
-        state, diagnostics = steps(carry.state, drawn)
+        state, diagnostics = take_steps(carry.state, noise)
     record = learner.record(structure, hypers, carry.record, diagnostics)
     if learner.probe:
         record = learner.probe(structure, hypers, state, record)
@@ -66,64 +88,70 @@ def advance(
 
 
 def finish(
-    learner: Learner, structure: Any, hypers: Any, carry: Carry
+    learner: Learner[Structure, Hypers, State, Noise, Diagnostics, Record],
+    structure: Structure,
+    hypers: Hypers,
+    carry: Carry,
 ) -> dict[str, Array]:
-    return learner.outcome(structure, hypers, *carry)
+    """Return the results of a run that has ended."""
+    return learner.outcome(structure, hypers, carry.state, carry.record)
 
 
-class Batch(NamedTuple):
-    """`begin`, `advance` and `finish` for several runs side by side."""
+class LoopFunctions(NamedTuple):
+    """The functions `begin`, `advance` and `finish`, bound to a learner's structure."""
 
     begin: Callable[[Any, Array], Carry]
     advance: Callable[[Any, Carry, Array], tuple[Carry, Status]]
     finish: Callable[[Any, Carry], dict[str, Array]]
 
 
-def batch(learner: Learner, structure: Any, length: int, *, vectorise: bool) -> Batch:
-    """The loop's functions under `vmap`, or as they are for one unbatched run."""
-    scan: Any = _packed_scan if vectorise else lax.scan
-    one = Batch(
+def functions(
+    learner: Learner, structure: Any, length: int, *, vectorized: bool
+) -> LoopFunctions:
+    """Return the loop's functions for one run, or if `vectorized` for many."""
+    scan: Any = _packed_scan if vectorized else lax.scan
+    one = LoopFunctions(
         partial(begin, learner, structure),
         partial(advance, learner, structure, length, scan=scan),
         partial(finish, learner, structure),
     )
-    if not vectorise:
+    if not vectorized:
         return one
-    return Batch(
+    return LoopFunctions(
         jax.vmap(one.begin), jax.vmap(one.advance, (0, 0, None)), jax.vmap(one.finish)
     )
 
 
 def train(
-    learner: Learner, structure: Any, hypers: Any, seeds: Array, *, side_by_side: bool
+    learner: Learner, structure: Any, hypers: Any, seeds: Array, *, vectorized: bool
 ) -> tuple[Any, dict[str, Array]]:
-    """Train N runs to their end, under one `vmap` or one after another.
+    """Train N runs to their end: under one `vmap` if `vectorized`, or else in turn.
 
     Returns:
         Their last states and their outcomes, with a leading axis of N.
     """
-    # No block returns to the host here, so the shorter ones suit both schedules.
+    # No block returns to the host here, so the shorter blocks suit both ways.
     length = learner.tuning(structure).accelerator_block
-    functions = batch(learner, structure, length, vectorise=side_by_side)
+    loop = functions(learner, structure, length, vectorized=vectorized)
 
     def run(hypers: Any, seeds: Array) -> tuple[Any, dict[str, Array]]:
         def block(looped: tuple[Carry, Array, Array]) -> tuple[Carry, Array, Array]:
             carry, start, _ = looped
-            carry, status = functions.advance(hypers, carry, start)
+            carry, status = loop.advance(hypers, carry, start)
             return carry, start + length, status.done.all()
 
-        first = functions.begin(hypers, seeds), jnp.int32(0), jnp.array(False)
+        first = loop.begin(hypers, seeds), jnp.int32(0), jnp.array(False)
         carry, _, _ = lax.while_loop(lambda looped: ~looped[2], block, first)
-        return carry.state, functions.finish(hypers, carry)
+        return carry.state, loop.finish(hypers, carry)
 
-    if side_by_side:
+    if vectorized:
         return run(hypers, seeds)
     return lax.map(lambda one: run(*one), (hypers, seeds))
 
 
 @contextmanager
 def numerics(learner: Learner) -> Iterator[None]:
-    """Shield precision and random numbers from the caller's JAX settings."""
+    """Fix the precision and the random numbers, whatever the caller's JAX does."""
     with (
         jax.enable_x64(learner.x64),
         jax.threefry_partitionable(True),
@@ -133,25 +161,34 @@ def numerics(learner: Learner) -> Iterator[None]:
         yield
 
 
-def _packed_scan(step: Callable[..., Any], state: Any, drawn: Any) -> tuple[Any, Any]:
-    """`lax.scan` with its outputs in two arrays, since each costs a GPU a kernel."""
-    unpack: list[Callable[..., Any]] = []
+def _packed_scan(step: Callable[..., Any], state: Any, noise: Any) -> tuple[Any, Any]:
+    """Do what `lax.scan` does, with the outputs packed into two arrays meanwhile.
 
-    def packed(state: Any, one: Any) -> tuple[Any, tuple[Array, Array]]:
+    One array holds the integers and one the floats. On a GPU, each output array of a
+    scan costs a kernel launch in every step.
+    """
+    unpackers: list[Callable[..., Any]] = []  # made while the step is traced
+
+    def packed_step(state: Any, one: Any) -> tuple[Any, tuple[Array, Array]]:
         state, diagnostics = step(state, one)
-        leaves, tree = jax.tree.flatten(settled(diagnostics))
-        is_real = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in leaves]
-        (wholes, of_wholes), (reals, of_reals) = (
-            ravel_pytree([x for x, r in zip(leaves, is_real, strict=True) if r == real])
-            for real in (False, True)
+        leaves, tree = jax.tree.flatten(barrier(diagnostics))
+        is_float = [jnp.issubdtype(leaf.dtype, jnp.floating) for leaf in leaves]
+        (integers, unravel_integers), (floats, unravel_floats) = (
+            ravel_pytree(
+                [x for x, f in zip(leaves, is_float, strict=True) if f == kind]
+            )
+            for kind in (False, True)
         )
 
-        def unpacked(wholes: Array, reals: Array) -> Any:
-            parts = iter(of_wholes(wholes)), iter(of_reals(reals))
-            return jax.tree.unflatten(tree, [next(parts[real]) for real in is_real])
+        def unpack(integers: Array, floats: Array) -> Any:
+            parts = {
+                False: iter(unravel_integers(integers)),
+                True: iter(unravel_floats(floats)),
+            }
+            return jax.tree.unflatten(tree, [next(parts[kind]) for kind in is_float])
 
-        unpack.append(unpacked)
-        return state, (wholes, reals)
+        unpackers.append(unpack)
+        return state, (integers, floats)
 
-    state, stacked = lax.scan(packed, state, drawn)
-    return state, jax.vmap(unpack[-1])(*stacked)
+    state, stacked = lax.scan(packed_step, state, noise)
+    return state, jax.vmap(unpackers[-1])(*stacked)

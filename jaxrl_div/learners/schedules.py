@@ -1,6 +1,6 @@
 """The two ways to run a group of runs."""
 
-from jaxrl_div.errors import unknown
+from jaxrl_div.errors import unknown_name
 
 SCHEDULES = ("cpu", "accelerator")
 
@@ -10,5 +10,5 @@ def side_by_side(schedule: str | None, platform: str) -> bool:
     if schedule is None:
         return platform != "cpu"
     if schedule not in SCHEDULES:
-        raise unknown("schedule", schedule, SCHEDULES)
+        raise unknown_name("schedule", schedule, SCHEDULES)
     return schedule == "accelerator"

@@ -7,14 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_div.learners.episodic import EpisodicSettings
-from jaxrl_div.learners.records import Diagnostics
+from jaxrl_div.learners.episodic import Diagnostics
+from jaxrl_div.learners.settings.episodic import EpisodicSettings
 from jaxrl_div.problems import solving
 from jaxrl_div.problems.mdp import MDP
-
-# A run has diverged if over this share of a sample of its values lies outside their
-# range, by over this share of the range's width.
-TOLERATED, MARGIN = 0.01, 0.1
 
 
 class Range(NamedTuple):
@@ -23,7 +19,7 @@ class Range(NamedTuple):
     low: Any
     high: Any
 
-    def widened(self, other: "Range") -> "Range":
+    def union(self, other: "Range") -> "Range":
         """Return the least range that holds both."""
         return Range(
             jnp.minimum(self.low, other.low), jnp.maximum(self.high, other.high)
@@ -36,27 +32,27 @@ class Range(NamedTuple):
         )
 
 
-class Rewards(NamedTuple):
+class RewardRanges(NamedTuple):
     """The ranges of the one-step rewards that a run has learned from. Both hold 0."""
 
     continuing: Range  # on steps that bootstrap
     ending: Range  # on steps that do not
 
     @classmethod
-    def none(cls, dtype: Any) -> "Rewards":
+    def init(cls, dtype: Any) -> "RewardRanges":
         """Return the ranges before any step."""
         zero = jnp.zeros((), dtype)
         return cls(Range(zero, zero), Range(zero, zero))
 
-    def after(self, block: Diagnostics) -> "Rewards":
+    def update(self, block: Diagnostics) -> "RewardRanges":
         """Return the ranges that also hold the rewards of a block of steps."""
         seen = jnp.where(block.active & jnp.isfinite(block.reward), block.reward, 0)
         both = jnp.where(jnp.stack([~block.terminal, block.terminal]), seen, 0)
         new = map(Range, both.min(1), both.max(1))
-        return Rewards(*map(Range.widened, self, new))
+        return RewardRanges(*map(Range.union, self, new))
 
 
-class Known(NamedTuple):
+class RangeHypers(NamedTuple):
     """What the settings say about a run's values, before it has seen any reward."""
 
     gamma: Any  # that the next two were worked out for
@@ -66,18 +62,20 @@ class Known(NamedTuple):
     given: Range  # the setting `value_range`, or NaN
 
 
-def known(settings: EpisodicSettings, episode_limit: int, *, clipped: bool) -> Known:
+def range_hypers(
+    settings: EpisodicSettings, episode_limit: int, *, clipped: bool
+) -> RangeHypers:
     """Return what the settings say. `clipped` is for rewards clipped to [−1, 1]."""
     gamma, of_policies = settings.gamma, Range(-np.inf, np.inf)
     if settings.problem is not None and gamma < 1:
         of_policies = _of_policies(settings.mdp, gamma, clipped)
     given = Range(*map(float, settings.value_range or (np.nan, np.nan)))
     horizon = 1 / (1 - gamma) if gamma < 1 else np.inf
-    return Known(gamma, horizon, of_policies, float(episode_limit), given)
+    return RangeHypers(gamma, horizon, of_policies, float(episode_limit), given)
 
 
 def possible(
-    known: Known, rewards: Rewards, gamma: Array, limit_is_terminal: Array
+    known: RangeHypers, rewards: RewardRanges, gamma: Array, limit_is_terminal: Array
 ) -> tuple[Range, Range]:
     """Return the possible range, and the same with a finite stand-in for an open end.
 
@@ -91,11 +89,11 @@ def possible(
     horizon = jnp.where(stale, jnp.reciprocal(1 - gamma), known.horizon)
     of_policies = Range(*map(partial(jnp.where, stale), anything, known.of_policies))
 
-    one_step = rewards.continuing.widened(rewards.ending)
+    one_step = rewards.continuing.union(rewards.ending)
     repeated = (jnp.where(c == 0, 0, c * horizon) for c in rewards.continuing)
-    by_rewards = Range(*repeated).widened(rewards.ending)
+    by_rewards = Range(*repeated).union(rewards.ending)
     # Targets scatter as the rewards do, even where the expected values are all alike.
-    by_policies = of_policies.widened(one_step)
+    by_policies = of_policies.union(one_step)
     tightest = (
         jnp.maximum(by_rewards.low, by_policies.low),
         jnp.minimum(by_rewards.high, by_policies.high),

@@ -1,5 +1,7 @@
 """Losses of one temporal-difference error. Each maps shape [] to shape []."""
 
+from collections.abc import Callable
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -24,3 +26,11 @@ def huber_loss(td_error: Array) -> Array:
 def clipped_loss(td_error: Array) -> Array:
     """min(δ², 1), as in the two-tricks study. It has no gradient past |δ| = 1."""
     return jnp.where(jnp.abs(td_error) > 1, 1.0, squared_loss(td_error))
+
+
+# The names that the setting `loss` takes.
+LOSSES: dict[str, Callable[[Array], Array]] = {
+    "mse": squared_loss,
+    "huber": huber_loss,
+    "clipped": clipped_loss,
+}

@@ -4,7 +4,7 @@ import chex
 import jax
 from jax import Array
 
-from jaxrl_div.operators.spelling import rows
+from jaxrl_div._xla import take_unchecked
 
 
 @jax.jit
@@ -48,4 +48,4 @@ def double_q_target(
     chex.assert_rank([r_t, discount_t, q_t], [0, 0, 1])
     chex.assert_equal_shape([q_t, selector_t])
     best = jax.lax.argmax(selector_t, 0, "int32")
-    return jax.lax.stop_gradient(r_t + discount_t * rows(q_t, best))
+    return jax.lax.stop_gradient(r_t + discount_t * take_unchecked(q_t, best))

@@ -8,14 +8,14 @@ import chex
 import jax
 from jax import Array
 
-from jaxrl_div.operators.spelling import total
+from jaxrl_div._xla import unrolled_sum
 
 
 @jax.jit
 def standard_update(weights: Array, features: Array, target: Array) -> Array:
     """(y − Q) φᵢ: the semi-gradient step."""
     chex.assert_rank([weights, features, target], [1, 1, 0])
-    return (target - total(weights * features)) * features
+    return (target - unrolled_sum(weights * features)) * features
 
 
 @jax.jit

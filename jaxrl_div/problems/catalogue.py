@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 
 MINATAR = (  # images of zeros and ones
     "Asterix-MinAtar",
@@ -81,5 +81,5 @@ def check_id(env_id: str) -> str:
     if env_id in CONTINUOUS:
         raise continuous_actions(env_id)
     if not (env_id in DISCRETE or is_registered(env_id) or _trusting.get()):
-        raise unknown("environment", env_id, DISCRETE)
+        raise unknown_name("environment", env_id, DISCRETE)
     return env_id

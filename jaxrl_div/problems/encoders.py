@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.problems import arrays
 
 FAMILIES = "tabular", "slices", "tiles", "rbf", "locally-weighted", "raw"
@@ -206,7 +206,7 @@ def check_params(params: Mapping[str, Any]) -> None:
     """What can be checked without a problem. A family ignores those of another."""
     for name, value in params.items():
         if name not in PARAMETERS:
-            raise unknown("feature parameter", name, PARAMETERS)
+            raise unknown_name("feature parameter", name, PARAMETERS)
         arrays.numbers(f"feature_params.{name}", value)
 
 

@@ -25,15 +25,15 @@ from jaxrl_div.problems import (
 )
 from jaxrl_div.problems.catalogue import DISCRETE, MINATAR
 from jaxrl_div.problems.faults import Fault, Kind
-from jaxrl_div.problems.plugin import Code, fingerprint
+from jaxrl_div.problems.plugin import PluginRef, fingerprint
 from jaxrl_div.problems.registered import Classes, Registration
-from jaxrl_div.problems.stepping import Transition
+from jaxrl_div.problems.stepping import TimeStep
 
-Source = str | Code  # a gymnax id, or a user's own
+Source = str | PluginRef  # a gymnax id, or a user's own
 WIDTHS = {"bool": 1, "uint8": 8}  # in bits
 
 
-class Position(NamedTuple):
+class EnvState(NamedTuple):
     """Where an episode stands."""
 
     obs: Array  # [D]
@@ -77,42 +77,48 @@ class Environment:
         """That one observation is stored in."""
         return self.packer.words
 
-    def pack(self, position: Position) -> Array:
-        return self.packer.pack(position.obs)
+    def pack(self, env_state: EnvState) -> Array:
+        return self.packer.pack(env_state.obs)
 
     def unpack(self, words: Array) -> Array:
         return self.packer.unpack(words)
 
-    def reset(self, traced: Mapping[str, Array], key: Array) -> Position:
+    def reset(self, traced: Mapping[str, Array], key: Array) -> EnvState:
         stepper, params = _stepper(self.id, self.fixed)
-        position = self._position(*stepper.reset(key, params.replace(**traced)))
+        env_state = self._env_state(*stepper.reset(key, params.replace(**traced)))
         # Some environments start from Python numbers and step to other types.
-        shapes = jax.eval_shape(self.step, traced, key, position, jnp.int32(0))
+        shapes = jax.eval_shape(self.step, traced, key, env_state, jnp.int32(0))
         return jax.tree.map(
-            lambda leaf, like: jnp.asarray(leaf, like.dtype), position, shapes.position
+            lambda leaf, like: jnp.asarray(leaf, like.dtype),
+            env_state,
+            shapes.env_state,
         )
 
     def step(
-        self, traced: Mapping[str, Array], key: Array, position: Position, action: Array
-    ) -> Transition:
+        self,
+        traced: Mapping[str, Array],
+        key: Array,
+        env_state: EnvState,
+        action: Array,
+    ) -> TimeStep:
         stepper, params = _stepper(self.id, self.fixed)
         if self.actions.start:
             action = action + self.actions.start
-        state = jax.tree.map(jnp.asarray, position.state)
+        state = jax.tree.map(jnp.asarray, env_state.state)
         step = stepper.step(
-            key, state, action, params.replace(**traced), self._position
+            key, state, action, params.replace(**traced), self._env_state
         )
-        if position.fault is None or step.fault is None:
+        if env_state.fault is None or step.fault is None:
             return step._replace(fault=None)
         bad_reward = faults.where(~jnp.isfinite(step.reward), Kind.REWARD, step.reward)
-        found = position.fault, bad_reward, step.position.fault, step.fault
+        found = env_state.fault, bad_reward, step.env_state.fault, step.fault
         return step._replace(fault=faults.first(*found))
 
-    def _position(self, obs: Any, state: Any) -> Position:
+    def _env_state(self, obs: Any, state: Any) -> EnvState:
         env, params = _instance(self.id, self.fixed)
         space = env.observation_space(params)
         fault = spaces.check(space, obs) if self.is_checked else None
-        return Position(spaces.encode(space, obs), state, fault)
+        return EnvState(spaces.encode(space, obs), state, fault)
 
 
 def without_faults(tree: Any) -> Any:
@@ -162,7 +168,7 @@ def make(
 ) -> tuple[Environment, dict[str, float]]:
     """The environment with `overrides` applied, and the values to pass as `traced`."""
     fault = "does not work as an environment"
-    with source.blamed(fault) if isinstance(source, Code) else nullcontext():
+    with source.blamed(fault) if isinstance(source, PluginRef) else nullcontext():
         defaults, unused = _instance(source, "{}")[1], partial(_unused, source)
         fixed, traced = parameters.split(_name(source), defaults, overrides, unused)
         fixed_text = json.dumps(fixed, sort_keys=True)
@@ -191,7 +197,7 @@ def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Envi
         obs, state = stepper.reset(key, params)
         state = jax.tree.map(jnp.asarray, state)
         step = stepper.step(key, state, jnp.int32(0), params, lambda obs, state: obs)
-        return obs, state, step.position
+        return obs, state, step.env_state
 
     with jax.enable_x64(False):
         obs, state, next_obs = jax.eval_shape(first_two)
@@ -209,7 +215,7 @@ def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Envi
     for_workers: Any = None
     if isinstance(source, str) and source not in DISCRETE:
         for_workers = Registration(source, env, Classes(state, params))
-    elif isinstance(source, Code) and source.value is not None:
+    elif isinstance(source, PluginRef) and source.value is not None:
         for_workers = Classes(state, params)
     return Environment(
         id=source,
@@ -245,7 +251,7 @@ def _stepper(
     return stepping.stepper(_name(source), env), params
 
 
-def _own(code: Code) -> tuple[Any, Any]:
+def _own(code: PluginRef) -> tuple[Any, Any]:
     """From an environment, or a class or function that makes it, or it and params."""
     made = code.load()
     made = made() if callable(made) else made

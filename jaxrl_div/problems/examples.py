@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.problems.mazes import maze
 from jaxrl_div.problems.mdp import MDP
 
@@ -59,7 +59,7 @@ EXAMPLES: dict[str, Callable[..., MDP]] = {
 def make(name: str, params: Mapping[str, Any]) -> MDP:
     """A built-in problem. It ignores the parameters that belong to another."""
     if name not in EXAMPLES:
-        raise unknown("problem", name, EXAMPLES)
+        raise unknown_name("problem", name, EXAMPLES)
     check_params(params)
     return _made(name, tuple(sorted(params.items())))
 
@@ -67,7 +67,7 @@ def make(name: str, params: Mapping[str, Any]) -> MDP:
 def check_params(params: Mapping[str, Any]) -> None:
     for key, value in params.items():
         if key not in RANGES:
-            raise unknown("problem parameter", key, RANGES)
+            raise unknown_name("problem parameter", key, RANGES)
         low, high = RANGES[key]
         if type(value) not in (int, type(low)) or not low <= value <= high:
             kind = "a whole number" if isinstance(low, int) else "a number"

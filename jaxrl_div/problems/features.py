@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.problems import arrays, encoders, sources
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mdp import MDP
@@ -39,7 +39,7 @@ def resolve(given: Any) -> str | Matrix:
     if given in encoders.FAMILIES:
         return str(given)
     if not sources.is_file_name(given):
-        raise unknown("features", given, encoders.FAMILIES)
+        raise unknown_name("features", given, encoders.FAMILIES)
     return sources.read_matrix(Path(given).expanduser())
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jaxrl_div.problems import arrays
 
 if TYPE_CHECKING:
-    from jaxrl_div.problems.finite_env import FiniteEnv
+    from jaxrl_div.problems.gymnax_adapter import GymnaxMDP
 
 
 @dataclass(frozen=True)
@@ -129,11 +129,11 @@ class MDP:
 
         return action_values(self, gamma)
 
-    def to_gymnax(self, max_steps_in_episode: int = 1000) -> "FiniteEnv":
+    def to_gymnax(self, max_steps_in_episode: int = 1000) -> "GymnaxMDP":
         """A gymnax environment whose observation is the state's number."""
-        from jaxrl_div.problems.finite_env import FiniteEnv
+        from jaxrl_div.problems.gymnax_adapter import GymnaxMDP
 
-        return FiniteEnv(self, max_steps_in_episode)
+        return GymnaxMDP(self, max_steps_in_episode)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Arguments that make this MDP again, and the contents of its `.npz` file."""

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrl_div.operators.spelling import once
+from jaxrl_div._xla import materialize
 
 # A whole number rides in the low bits of the float 1.0, and is read back with one mask.
 # A float-to-integer conversion saturates, and compiles to branches.
@@ -59,7 +59,9 @@ class Bits(Floats):
 
     def unpack(self, words: Array) -> Array:
         fields = (from_word(words)[..., None] >> self._shifts) & (2**self.width - 1)
-        numbers = once(fields.astype(jnp.float32))  # or each would cost a division
+        numbers = materialize(
+            fields.astype(jnp.float32)
+        )  # or each would cost a division
         flat = numbers.reshape(*words.shape[:-1], self.words * len(self._shifts))
         return flat[..., : self.size]
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.problems import corrections
 
 LIMIT = "max_steps_in_episode"
@@ -31,7 +31,7 @@ def split(
     values = {}
     for name, value in overrides.items():
         if name not in names:
-            raise unknown(f"{env_id} parameter", name, names)
+            raise unknown_name(f"{env_id} parameter", name, names)
         if name in derived:
             raise StudyError(
                 f"env_params.{name} follows from {' and '.join(derived[name][0])}. "
@@ -78,7 +78,7 @@ def unused_by(stepper: Any, defaults: Any) -> frozenset[str]:
     def dynamics(params: Any, state: Any) -> Any:
         first_obs, first = stepper.reset(key, params)
         step = stepper.step(key, state, jnp.int32(0), params, lambda *pair: pair)
-        obs, after = step.position
+        obs, after = step.env_state
         return (
             first,
             after,

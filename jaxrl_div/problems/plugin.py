@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from jaxrl_div.errors import StudyError, reading, unknown
+from jaxrl_div.errors import StudyError, reading, unknown_name
 from jaxrl_div.problems.pickling import Portable
 
 REFERENCE = re.compile(r"(.+):([^\W\d][\w.]*)")
@@ -27,7 +27,7 @@ LIBRARIES = (
 
 
 @dataclass(frozen=True)
-class Code:
+class PluginRef:
     """An object, or where to find one.
 
     Code can change between two studies while its name and identity stay, as when a
@@ -43,7 +43,7 @@ class Code:
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Code, tuple((vars(self) | {"value": Portable(self.value)}).values())
+        return PluginRef, tuple((vars(self) | {"value": Portable(self.value)}).values())
 
     @property
     def is_built_in(self) -> bool:
@@ -84,22 +84,22 @@ class Plugin:
     """Settings compare plug-ins by name. A results folder checks what they compute."""
 
     name: str
-    code: Code = field(compare=False)
+    ref: PluginRef = field(compare=False)
 
     def called(self, name: str) -> "Plugin":
-        return Plugin(name, replace(self.code, name=name, token=uuid.uuid4().hex))
+        return Plugin(name, replace(self.ref, name=name, token=uuid.uuid4().hex))
 
     def is_like(self, other: Any) -> bool:
         """Whether both hold the same object, or the same pair of functions."""
         if not isinstance(other, Plugin):
             return False
-        ours, theirs = self.code.value, other.code.value
+        ours, theirs = self.ref.value, other.ref.value
         return ours is theirs or (isinstance(ours, list | tuple) and ours == theirs)
 
     @property
     def file_name(self) -> str | None:
         """For a copy of its text, if it is a file of the study's."""
-        text = self.code.text
+        text = self.ref.text
         return None if text is None else f"{digest(text)}.py"
 
 
@@ -116,7 +116,7 @@ def adopt(value: Any) -> Plugin | None:
     module = getattr(value, "__module__", UNSTORED)
     if getattr(sys.modules.get(module), name, None) is not value:
         module = UNSTORED
-    return Plugin(name, Code(name, module, name, value))
+    return Plugin(name, PluginRef(name, module, name, value))
 
 
 def find(name: str, reference: str, folder: Path) -> Plugin | None:
@@ -126,20 +126,24 @@ def find(name: str, reference: str, folder: Path) -> Plugin | None:
     path = (folder / parts[1]).absolute()
     file = path if path.suffix == ".py" else path.with_name(f"{path.name}.py")
     if file != path and (path.name == UNSTORED or not file.is_file()):
-        return Plugin(name, Code(name, path.name, parts[2], folder=path.parent))
+        return Plugin(name, PluginRef(name, path.name, parts[2], folder=path.parent))
     with reading(file):
         text = file.read_bytes()
-    return Plugin(name, Code(name, str(file), parts[2], text=text, folder=path.parent))
+    return Plugin(
+        name, PluginRef(name, str(file), parts[2], text=text, folder=path.parent)
+    )
 
 
 def fingerprint(name: str, lowered: Any) -> str:
     """A name, and a digest of the traced program."""
-    return f"{name} {digest(lowered.as_text().encode())}"
+    # The text names each output. Stored digests have this field by its former name.
+    text = lowered.as_text().replace("].env_state.", "].position.")
+    return f"{name} {digest(text.encode())}"
 
 
 def _member(holder: Any, name: str) -> Any:
     if not hasattr(holder, name):
-        raise unknown("function", name, (n for n in dir(holder) if n[0] != "_"))
+        raise unknown_name("function", name, (n for n in dir(holder) if n[0] != "_"))
     return getattr(holder, name)
 
 

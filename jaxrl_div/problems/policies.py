@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.problems import arrays
 from jaxrl_div.problems.mdp import MDP
 
@@ -13,7 +13,7 @@ def table(name: str, given: Any, states: int | None, actions: int) -> np.ndarray
     """Action probabilities: [1, A] if all states share them, and otherwise [S, A]."""
     if isinstance(given, str):
         if given != "uniform":
-            raise unknown(name, given, ["uniform"])
+            raise unknown_name(name, given, ["uniform"])
         return np.full((1, actions), 1 / actions)
     chances = arrays.numbers(name, given)
     if chances.shape not in ((actions,), (states, actions)):
@@ -40,7 +40,7 @@ def sampling(mdp: MDP, given: Any) -> np.ndarray:
     if not isinstance(given, str):
         return arrays.over_states("sampling", given, mdp.terminal)
     if given != "uniform":
-        raise unknown("sampling", given, ["behaviour", "uniform"])
+        raise unknown_name("sampling", given, ["behaviour", "uniform"])
     return arrays.start(None, mdp.terminal)
 
 
@@ -50,7 +50,7 @@ def sample_counts(mdp: MDP, given: Any) -> np.ndarray:
         given = "all" if mdp.layout else "nonterminal"
     if isinstance(given, str):
         if given not in ("all", "nonterminal"):
-            raise unknown("samples", given, ["all", "nonterminal"])
+            raise unknown_name("samples", given, ["all", "nonterminal"])
         return (~mdp.terminal | (given == "all")) * 1.0
     listed = arrays.numbers("samples", given)
     if listed.ndim not in (1, 2) or not listed.size:

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from jaxrl_div.errors import StudyError, reading, unknown
+from jaxrl_div.errors import StudyError, reading, unknown_name
 from jaxrl_div.problems import examples
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mazes import maze
@@ -52,7 +52,7 @@ def read_problem(path: Path) -> MDP:
             return maze("\n".join(layout["rows"]), layout["walls"])
         for name in held:
             if name not in ARRAYS:
-                raise unknown("array", name, ARRAYS)
+                raise unknown_name("array", name, ARRAYS)
         for name in ARRAYS[:2]:
             if name not in held:
                 raise StudyError(f"it has no array named {name!r}.")

@@ -19,18 +19,18 @@ from jaxrl_div.problems import faults
 from jaxrl_div.problems.faults import Fault, Kind
 
 
-class Transition(NamedTuple):
+class TimeStep(NamedTuple):
     """What one step gave. Each array has shape []."""
 
-    position: Any  # the true successor, even when the episode is over
+    env_state: Any  # the true successor, even when the episode is over
     reward: Array
     terminated: Array
     truncated: Array
     fault: Fault | None = None  # if the environment is checked
-    restart: Any = None  # if it resets itself: the position that the next episode has
+    restart: Any = None  # if it resets itself: the env_state that the next episode has
 
 
-# Makes a position of an observation and a state.
+# Makes a env_state of an observation and a state.
 Place = Callable[[Any, Any], Any]
 
 
@@ -44,14 +44,14 @@ class Direct(NamedTuple):
 
     def step(
         self, key: Array, state: Any, action: Array, params: Any, place: Place
-    ) -> Transition:
+    ) -> TimeStep:
         obs, after, reward, ended, _ = self.env.step_env(key, state, action, params)
         successor, reward, terminated = place(obs, after), _real(reward), _flag(ended)
         truncated = _flag(self.env.is_truncated(after, params))
         # Unless the ending depends on the limit, XLA merges this step with the first.
         unlimited = self.env.step_env(key, state, action, _one_step_longer(params))
         folded = faults.where(terminated & ~_flag(unlimited[3]), Kind.FOLDED_LIMIT)
-        return Transition(successor, reward, terminated, truncated, folded)
+        return TimeStep(successor, reward, terminated, truncated, folded)
 
 
 class PublicState(NamedTuple):
@@ -78,7 +78,7 @@ class Public(NamedTuple):
 
     def step(
         self, key: Array, state: PublicState, action: Array, params: Any, place: Place
-    ) -> Transition:
+    ) -> TimeStep:
         call = partial(self._call, key, state.state, action)
         obs, after, reward, terminated, truncated, final_obs = call(params)
         later_obs, _, _, *later_flags, later_final_obs = call(_one_step_longer(params))
@@ -99,7 +99,7 @@ class Public(NamedTuple):
         )
         after = PublicState(after, trusted)
         successor = place(_select(terminated | truncated, last_obs, obs), after)
-        return Transition(
+        return TimeStep(
             successor, _real(reward), terminated, truncated, fault, place(obs, after)
         )
 

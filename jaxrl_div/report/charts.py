@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from jaxrl_div.analysis.cells import counted
-from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.report import drawing, grids, mazes, measures, panels, verdicts
+from jaxrl_div.analysis.cells import counts_toward
+from jaxrl_div.errors import StudyError, unknown_name
+from jaxrl_div.report import drawing, grids, mazes, measures, panels, value_plots
 from jaxrl_div.report.panels import HEIGHT, Panel
-from jaxrl_div.sweep.results import axes
+from jaxrl_div.store.labelling import axes
 
 By = str | Sequence[str] | None
 MOST_SEEDS = 5000
@@ -20,12 +20,12 @@ MOST_SEEDS = 5000
 
 class Chart(NamedTuple):
     panels: list[Panel]
-    draw: Callable[[Axes, Panel], drawing.Keys]
+    draw: Callable[[Axes, Panel], drawing.LegendEntries]
     colour_bar: str = ""  # the label of one that all panels share
     height: float = HEIGHT  # of a panel, in inches
 
     def fill(self, all_axes: list[Axes], *, own_figure: bool) -> None:
-        keys: drawing.Keys = {}
+        keys: drawing.LegendEntries = {}
         for ax, panel in zip(all_axes, self.panels, strict=True):
             keys |= self.draw(ax, panel)
         if self.colour_bar:
@@ -48,7 +48,7 @@ def scatter(
 
 
 def values(results: xr.Dataset, by: By = None) -> Chart:
-    return Chart(panels.arrange(drawn(results), by), verdicts.draw)
+    return Chart(panels.arrange(drawn(results), by), value_plots.draw)
 
 
 def violin(results: xr.Dataset, by: By = None) -> Chart:
@@ -79,7 +79,7 @@ def sensitivity(
 ) -> Chart:
     measures.scalar(results, y)
     if estimate not in ("median", "iqm"):
-        raise unknown("estimate", estimate, ("median", "iqm"))
+        raise unknown_name("estimate", estimate, ("median", "iqm"))
     [x] = _spanned(results, x)
     draw = partial(grids.sensitivity, y=y, x=x, estimate=estimate)
     return Chart(panels.arrange(results, by, within=[x]), draw)
@@ -88,7 +88,7 @@ def sensitivity(
 def factors(results: xr.Dataset, y: str, by: str) -> Chart:
     """A panel for each axis but `by`: each seed's mean of `y` over the others."""
     names = [name for name in axes(results) if name != by]
-    kept = results[[y]].astype(float).where(counted(results, y))
+    kept = results[[y]].astype(float).where(counts_toward(results, y))
     pooled_panels = []
     for name in names:
         pooled = kept.mean([other for other in names if other != name])
@@ -96,7 +96,7 @@ def factors(results: xr.Dataset, y: str, by: str) -> Chart:
         [panel] = panels.arrange(pooled, by, within=[name])
         pooled_panels.append(panel._replace(title=name))
 
-    def draw(ax: Axes, panel: Panel) -> drawing.Keys:
+    def draw(ax: Axes, panel: Panel) -> drawing.LegendEntries:
         keys = grids.sensitivity(ax, panel._replace(title=""), y, panel.title, "mean")
         if results[y].dtype == bool:
             ax.set_ylim(grids.SHARES)
@@ -127,7 +127,7 @@ def _spanned(results: xr.Dataset, *given: str | None) -> list[str]:
     names = axes(results)
     for name in filter(None, given):
         if name not in names:
-            raise unknown("axis", name, names)
+            raise unknown_name("axis", name, names)
 
     def merit(name: str) -> tuple[Any, ...]:
         size = results.sizes[name]

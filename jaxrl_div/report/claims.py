@@ -24,9 +24,10 @@ from jaxrl_div.report.published import (
     triad,
     two_tricks,
 )
-from jaxrl_div.sweep import files, joining, storage
-from jaxrl_div.sweep.results import axes
-from jaxrl_div.sweep.study import Study
+from jaxrl_div.store import results_file
+from jaxrl_div.store.labelling import axes
+from jaxrl_div.study_spec import files, joining
+from jaxrl_div.study_spec.study import Study
 
 PUBLICATIONS = {
     "two-tricks": two_tricks.PUBLICATION,
@@ -124,13 +125,13 @@ def _complete_part(folder: Path) -> Iterator[Study]:
     The runs of a command that has not ended are left out. Short runs finish first, so
     the seeds that such a command has completed are not a fair sample.
     """
-    if not (folder / storage.RESULTS).exists():
+    if not (folder / results_file.RESULTS).exists():
         return
-    stored = storage.Stored(folder)
+    stored = results_file.ResultsFile(folder)
     study = stored.study
     complete = stored.finished.reshape(len(study.cells), -1).all(0)
     if complete.any():
-        yield joining.narrowed(study, np.tile(complete, len(study.cells)))
+        yield joining.narrow(study, np.tile(complete, len(study.cells)))
 
 
 def _select(results: xr.Dataset, ran: Study, study: Study) -> xr.Dataset:

@@ -22,14 +22,14 @@ SMOOTH = 0.02
 UNEVEN = 20  # times as long as another series, at which time gets a log axis
 QUANTILES = np.linspace(0, 1, 21)
 
-Keys = dict[str, Artist]  # of the legend
+LegendEntries = dict[str, Artist]  # of the legend
 
 
-def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
+def scatter(ax: Axes, panel: Panel, y: str) -> LegendEntries:
     measure = measures.scalar(panel.series[0].results, y)
     if measure.log:
         ax.set_yscale("log")
-    keys: Keys = {}
+    keys: LegendEntries = {}
     extra = _bounds(ax, "x", panel)
     floor = _floor(panel)
     for series in panel.series:
@@ -46,13 +46,13 @@ def scatter(ax: Axes, panel: Panel, y: str) -> Keys:
         )
         extra |= off_axis(ax, "x", max_q, floor, returns, series.colour)
     ax.set_xscale("log")
-    panels.dress(ax, panel.title, MEASURES["max_q"].label, measure.label)
+    panels.label_axes(ax, panel.title, MEASURES["max_q"].label, measure.label)
     for axis in (ax.xaxis, ax.yaxis)[: 1 + measure.log]:
         panels.plain_log_ticks(axis)
     return keys | extra
 
 
-def violin(ax: Axes, panel: Panel) -> Keys:
+def violin(ax: Axes, panel: Panel) -> LegendEntries:
     keys = _bounds(ax, "y", panel)
     floor = _floor(panel)
     for x, series in enumerate(panel.series):
@@ -70,17 +70,19 @@ def violin(ax: Axes, panel: Panel) -> Keys:
 
     ax.set_yscale("log")
     panels.name_ticks(ax, [series.label for series in panel.series])
-    panels.dress(ax, panel.title, "", MEASURES["max_q"].label)
+    panels.label_axes(ax, panel.title, "", MEASURES["max_q"].label)
     panels.plain_log_ticks(ax.yaxis)
     return keys
 
 
-def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
+def curves(
+    ax: Axes, panel: Panel, y: str, smooth: float | None = None
+) -> LegendEntries:
     if smooth is None:
         smooth = SMOOTH if y in RETURNS else 0
     unit, measure = curve_bands.unit_of([s.results for s in panel.series]), MEASURES[y]
-    keys: Keys = {}
-    marks: Keys = {}
+    keys: LegendEntries = {}
+    marks: LegendEntries = {}
     ends, is_dqn = [], "soft_diverged" in panel.series[0].results
     if measure.log:
         ax.set_yscale("log")
@@ -101,7 +103,7 @@ def curves(ax: Axes, panel: Panel, y: str, smooth: float | None = None) -> Keys:
         [keys[series.label]] = ax.plot(
             time, median, color=series.colour, linewidth=1.2, marker=marker
         )
-    panels.dress(ax, panel.title, unit, measure.label)
+    panels.label_axes(ax, panel.title, unit, measure.label)
     if ends and max(ends) > UNEVEN * min(ends) and not is_dqn:
         ax.set_xscale("log", nonpositive="mask")
     else:
@@ -140,7 +142,7 @@ def _outline(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return 10**grid, 0.4 * density / density.max()
 
 
-def _bounds(ax: Axes, axis: str, panel: Panel) -> Keys:
+def _bounds(ax: Axes, axis: str, panel: Panel) -> LegendEntries:
     """Draw the largest possible |Q|, or the published bound in a study about that.
 
     It is one dashed line if the series share it, and otherwise one in each colour.
@@ -185,9 +187,9 @@ def _floor(panel: Panel) -> float:
 
 def off_axis(
     ax: Axes, axis: str, max_q: np.ndarray, floor: float, along: np.ndarray, colour: Any
-) -> Keys:
+) -> LegendEntries:
     """Mark on its two edges the runs that the log `axis` has no place for."""
-    keys: Keys = {}
+    keys: LegendEntries = {}
     below = "<" if axis == "x" else "v"
     for name, runs, edge, marker in (
         (NONFINITE, np.isinf(max_q), 1, "x"),

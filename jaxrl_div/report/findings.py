@@ -67,7 +67,7 @@ def narrow(results: xr.Dataset, **labels: Any) -> xr.Dataset:
     return results.sel(labels)
 
 
-def exactly(condition: Any) -> Verdict:
+def holds_if(condition: Any) -> Verdict:
     return Verdict.HOLDS if condition else Verdict.FAILS
 
 

@@ -11,14 +11,14 @@ from jaxrl_div.report import charts, drawing, mazes
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.measures import MEASURES
 from jaxrl_div.report.panels import MAX_LEGEND
-from jaxrl_div.sweep.results import axes
+from jaxrl_div.store.labelling import axes
 
 BANDS = "through training: the median over seeds, and a band for the middle half."
 BARS = "the median over seeds, with a bar for the middle half."
 MAX_MAZES = 6
 
 
-def of(results: xr.Dataset) -> list[Captioned]:
+def default_figures(results: xr.Dataset) -> list[Captioned]:
     if not results["finished"].any():
         return []
     return list(KINDS[results.attrs["kind"]](results))

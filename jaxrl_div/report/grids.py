@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from jaxrl_div.analysis import statistics
-from jaxrl_div.analysis.cells import counted
+from jaxrl_div.analysis.cells import counts_toward
 from jaxrl_div.report import measures, panels
-from jaxrl_div.report.drawing import Keys, frame_survivors
+from jaxrl_div.report.drawing import LegendEntries, frame_survivors
 from jaxrl_div.report.panels import Panel
-from jaxrl_div.sweep.axes import label_text
-from jaxrl_div.sweep.results import axes as axes_of
-from jaxrl_div.sweep.results import axis_name
+from jaxrl_div.store.labelling import axes as axes_of
+from jaxrl_div.store.labelling import axis_name
+from jaxrl_div.study_spec.axes import label_text
 
 MAX_TICKS = 12
 SHARES = -0.04, 1.04  # the range of an axis of them
@@ -26,16 +26,16 @@ MOST_WRITTEN = 6, 10  # columns and rows of a heat map that has room for numbers
 # From the values of one place: a middle, and the ends of its bar.
 ESTIMATES: dict[str, Callable[[np.ndarray], Any]] = {
     "median": lambda values: np.quantile(values, [0.5, 0.25, 0.75], method="nearest"),
-    "iqm": statistics.iqm,
+    "iqm": statistics.iqm_estimate,
     "mean": statistics.mean,
     "rate": statistics.share,
 }
 
 
-def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
+def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> LegendEntries:
     """An estimate over seeds against the axis `x`, with bars."""
     measure = measures.scalar(panel.series[0].results, y)
-    keys: Keys = {}
+    keys: LegendEntries = {}
     labels = panel.series[0].results[x].values
     is_number = labels.dtype.kind in "iuf"
     places = labels if is_number else np.arange(len(labels))
@@ -85,11 +85,11 @@ def sensitivity(ax: Axes, panel: Panel, y: str, x: str, estimate: str) -> Keys:
         panels.slant_ticks(ax)
     if is_rate:
         ax.set_ylim(SHARES)
-    panels.dress(ax, panel.title, axis_name(x), measure.label)
+    panels.label_axes(ax, panel.title, axis_name(x), measure.label)
     return keys
 
 
-def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
+def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> LegendEntries:
     """The mean over seeds in each cell. Cells are evenly spaced."""
     [series] = panel.series
     means = _means(series.results, z, y, x)
@@ -104,7 +104,7 @@ def heatmap(ax: Axes, panel: Panel, z: str, x: str, y: str, norm: Any) -> Keys:
         every = -(-len(labels) // (MAX_TICKS if name == y else MAX_TICKS // 2))
         axis.set_ticks(range(0, len(labels), every), labels[::every], parse_math=False)
     panels.slant_ticks(ax, panels.LINE - 6)  # the colour bar takes some room
-    panels.dress(ax, panel.title, axis_name(x), axis_name(y))
+    panels.label_axes(ax, panel.title, axis_name(x), axis_name(y))
     ax.grid(False)
     return {}
 
@@ -151,7 +151,7 @@ def _over_seeds(results: xr.Dataset, name: str, *axes: str) -> np.ma.MaskedArray
     """With the seeds on a last axis, and the runs that do not count masked."""
     values, finished = (
         each.transpose(*axes, ...).values
-        for each in (results[name], counted(results, name))
+        for each in (results[name], counts_toward(results, name))
     )
     masked: np.ma.MaskedArray = np.ma.array(values, float, mask=finished == 0)
     return masked.reshape(*values.shape[: len(axes)], -1)

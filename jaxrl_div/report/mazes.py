@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from jaxrl_div.analysis.cells import by_run
-from jaxrl_div.errors import StudyError, unknown
+from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.problems import mazes
 from jaxrl_div.problems.mdp import MDP
 from jaxrl_div.report import panels
-from jaxrl_div.report.drawing import Keys
+from jaxrl_div.report.drawing import LegendEntries
 from jaxrl_div.report.panels import Panel
 
 SHOWN = {"error": "V − true V", "values": "V", "policy": ""}
@@ -30,7 +30,7 @@ def has_mazes(results: xr.Dataset) -> bool:
 
 def check(results: xr.Dataset, show: str) -> None:
     if show not in SHOWN:
-        raise unknown("view", show, SHOWN)
+        raise unknown_name("view", show, SHOWN)
     if not has_mazes(results):
         raise StudyError(
             "only runs on a maze can be drawn as one. Select those first. For "
@@ -38,24 +38,24 @@ def check(results: xr.Dataset, show: str) -> None:
         )
 
 
-def of(results: xr.Dataset) -> MDP:
+def first_maze(results: xr.Dataset) -> MDP:
     """The maze of the first run."""
     return _maze(results.attrs["mazes"], int(by_run(results, "maze")[0]))
 
 
-def draw(ax: Axes, panel: Panel, show: str) -> Keys:
+def draw(ax: Axes, panel: Panel, show: str) -> LegendEntries:
     """The first seed's errors, values or greedy policy."""
     [series] = panel.series
     if not series.results["finished"].any():
-        panels.dress(ax, f"{panel.title}: missing", "", "")
+        panels.label_axes(ax, f"{panel.title}: missing", "", "")
         ax.set_axis_off()
         return {}
-    mdp = of(series.results)
+    mdp = first_maze(series.results)
     values, truth, policy = (
         by_run(series.results, name)[0, : mdp.num_states]
         for name in ("state_values", "true_values", "policy")
     )
-    keys: Keys = {}
+    keys: LegendEntries = {}
     if show == "policy":
         shades = colors.ListedColormap([LOST, ARRIVES])
         _paint(ax, mdp, _arrives(mdp, policy), shades, colors.Normalize(0, 1))
@@ -80,7 +80,7 @@ def draw(ax: Axes, panel: Panel, show: str) -> Keys:
         segments = np.stack([middle - half, middle + half], 1)
         ax.add_collection(LineCollection(list(segments), colors="k", linewidths=2.5))
         keys["wall"] = Line2D([], [], color="k", linewidth=2.5)
-    panels.dress(ax, panel.title, "x", "y")
+    panels.label_axes(ax, panel.title, "x", "y")
     ax.locator_params(integer=True, nbins=6)
     ax.spines[:].set_visible(True)
     ax.grid(False)

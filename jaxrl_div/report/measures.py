@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import xarray as xr
 
-from jaxrl_div.analysis.cells import numeric
-from jaxrl_div.errors import unknown
+from jaxrl_div.analysis.cells import check_numeric
+from jaxrl_div.errors import unknown_name
 
 
 class Measure(NamedTuple):
@@ -66,10 +66,10 @@ def shows_the_bound(results: xr.Dataset) -> bool:
 def curve(results: xr.Dataset, name: str) -> Measure:
     held = [known for known in MEASURES if f"curve_{known}" in results]
     if name not in held or name == "sweeps":
-        raise unknown("curve", name, set(held) - {"sweeps"})
+        raise unknown_name("curve", name, set(held) - {"sweeps"})
     return MEASURES[name]
 
 
 def scalar(results: xr.Dataset, name: str) -> Measure:
-    numeric(results, name)
+    check_numeric(results, name)
     return MEASURES.get(name, Measure(name))

@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis import former_rule
 from jaxrl_div.analysis.cells import by_run
 from jaxrl_div.analysis.statistics import FEWEST_SEEDS
-from jaxrl_div.learners.value_range import MARGIN
+from jaxrl_div.learners.deep import former_rule
+from jaxrl_div.learners.deep.thresholds import MARGIN
 from jaxrl_div.report import measures
 
 GROWS = (

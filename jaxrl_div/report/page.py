@@ -11,12 +11,12 @@ import xarray as xr
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from jaxrl_div.analysis import inventory
-from jaxrl_div.report import earlier, gallery, panels
+from jaxrl_div.analysis import missing_runs
+from jaxrl_div.report import cleanup, gallery, panels
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.claims import Judged
 from jaxrl_div.report.tables import Table
-from jaxrl_div.sweep import outputs
+from jaxrl_div.store import outputs
 
 PANELS_A_FIGURE = 12
 MAX_PANELS = 48
@@ -32,9 +32,9 @@ def write(
     formats: Collection[str] = (),
 ) -> None:
     """Figures are PNG, in `formats`, and in any format that the last report had."""
-    chosen = (claims and claims.figures(results)) or gallery.of(results)
+    chosen = (claims and claims.figures(results)) or gallery.default_figures(results)
     # A report of fewer runs may have had other figures, so all the old ones go.
-    wanted = {"png", *formats, *earlier.clear(folder)}
+    wanted = {"png", *formats, *cleanup.clear(folder)}
     (folder / outputs.FIGURES).mkdir(exist_ok=True)
     with style.context(STYLE):
         figures = [each for one in chosen for each in _saved(one, folder, wanted)]
@@ -48,7 +48,7 @@ def write(
     )
     text = templates.get_template("page.html.jinja").render(
         about=results.attrs,
-        made_by=inventory.made_by(results),
+        made_by=missing_runs.describe_provenance(results),
         runs=int(results["finished"].sum()),
         seeds=results.sizes["seed"],
         updates=int(results["updates"].sum()),
@@ -81,5 +81,5 @@ def _saved(
 
 
 def _write(figure: Figure, folder: Path, name: str) -> Path:
-    save = partial(figure.savefig, metadata={"Creator": earlier.figure_mark(name)})
+    save = partial(figure.savefig, metadata={"Creator": cleanup.figure_mark(name)})
     return outputs.write(folder, f"{outputs.FIGURES}/{name}", save)

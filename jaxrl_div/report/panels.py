@@ -16,9 +16,9 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 
 from jaxrl_div.analysis.cells import split
-from jaxrl_div.errors import unknown
-from jaxrl_div.sweep.axes import label_text
-from jaxrl_div.sweep.results import axes, axis_name
+from jaxrl_div.errors import unknown_name
+from jaxrl_div.store.labelling import axes, axis_name
+from jaxrl_div.study_spec.axes import label_text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#D55E00", "#0072B2", "#CC79A7", "#009E73", "#E69F00", "#56B4E9", "#000000")
@@ -61,7 +61,7 @@ def arrange(
     by = [by] if isinstance(by, str) else list(by)
     for name in by:
         if name not in names:
-            raise unknown("axis", name, names)
+            raise unknown_name("axis", name, names)
 
     count = math.prod(results.sizes[name] for name in by)
     colours: Any = COLOURS
@@ -100,7 +100,7 @@ def lay_out(figure: Figure, count: int, height: float) -> list[Axes]:
     return [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def dress(ax: Axes, title: str, x: str, y: str) -> None:
+def label_axes(ax: Axes, title: str, x: str, y: str) -> None:
     # parse_math=False here and below: a user's `$` is a dollar sign.
     ax.set_title(textwrap.fill(title, LINE), parse_math=False, fontsize="medium")
     ax.set(xlabel=x, ylabel=textwrap.fill(y, LINE + 2))

@@ -15,7 +15,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jaxrl_div.errors import StudyError
-from jaxrl_div.report import charts, inside, panels
+from jaxrl_div.report import charts, panels, rerun_plots
 from jaxrl_div.report.charts import By, Chart
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def maze(
 
 def trace(run: "Snapshot", *, ax: Any = None) -> Axes | np.ndarray:
     """Q and the TD error of a rerun, update by update."""
-    return _plot(inside.trace(run), ax)
+    return _plot(rerun_plots.trace(run), ax)
 
 
 def policy(
@@ -102,7 +102,7 @@ def policy(
     Each point is a remembered observation, or a state of a finite problem, placed by
     its numbers `x` and `y`.
     """
-    return _plot(inside.policy(run, x, y), ax)
+    return _plot(rerun_plots.policy(run, x, y), ax)
 
 
 def _colours(by: By, ax: Any) -> By:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis import inventory
+from jaxrl_div.analysis import missing_runs
 from jaxrl_div.analysis.summaries import summary
 from jaxrl_div.report import measures, notes
-from jaxrl_div.sweep.axes import label_text
-from jaxrl_div.sweep.results import axes
+from jaxrl_div.store.labelling import axes
+from jaxrl_div.study_spec.axes import label_text
 
 ENDS = "", "_low", "_high"
 # The columns that are left out of a study that has no such measure.
@@ -62,8 +62,10 @@ def summarise(results: xr.Dataset) -> Table:
         if heading not in OPTIONAL or any(entry.value != "n/a" for entry in entries)
     }
     rows = zip(labels, map(list, zip(*cells.values(), strict=True)), strict=True)
-    said = notes_of(results) + inventory.mixture(results)
-    return Table(names, list(rows), said, tuple(cells), inventory.missing(results))
+    said = notes_of(results) + missing_runs.mixed_provenance_notes(results)
+    return Table(
+        names, list(rows), said, tuple(cells), missing_runs.describe_missing(results)
+    )
 
 
 def number(value: float, digits: int = 1) -> str:

@@ -1,5 +1,5 @@
-from .agent import Diagnostics as Diagnostics
-from .agent import State as State
+from .dqn import State as State
+from .functional import Diagnostics as Diagnostics
 from .functional import configure as configure
 from .functional import init as init
 from .functional import q_values as q_values

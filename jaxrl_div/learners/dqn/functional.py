@@ -11,13 +11,14 @@ from jax import Array
 
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners import loop, schedules
+from jaxrl_div.learners.deep.networks import Params
 from jaxrl_div.learners.dqn import config
-from jaxrl_div.learners.dqn.agent import Diagnostics, State
+from jaxrl_div.learners.dqn.dqn import State
 from jaxrl_div.learners.dqn.learner import DQN
-from jaxrl_div.learners.dqn.networks import Params
 from jaxrl_div.learners.dqn.settings import LISTS, DQNSettings
 from jaxrl_div.learners.dqn.structure import Hypers, Structure
-from jaxrl_div.learners.settings import check_seed, plain
+from jaxrl_div.learners.episodic import Diagnostics
+from jaxrl_div.learners.settings.base import check_seed, to_builtin
 from jaxrl_div.problems import faults, features, plugin
 
 
@@ -27,7 +28,9 @@ def configure(**settings: Any) -> tuple[Structure, Hypers]:
     A list gives a traced setting one value for each run. Lists are zipped, so they
     must be equally long. Every leaf of the hypers has N entries, or 1 with no list.
     """
-    shared = plain({name: _resolved(name, value) for name, value in settings.items()})
+    shared = to_builtin(
+        {name: _resolved(name, value) for name, value in settings.items()}
+    )
     lists = {
         name: values
         for name, values in shared.items()
@@ -52,7 +55,7 @@ def configure(**settings: Any) -> tuple[Structure, Hypers]:
             "`jd.run`."
         )
     # So that turning `replay` on or off changes no structure.
-    structure, hypers = config.configure(runs, as_if_replay=True)
+    structure, hypers = config.configure(runs, full_buffer=True)
     return structure, jax.tree.map(jnp.asarray, hypers)
 
 
@@ -83,9 +86,9 @@ def train(
             "seeds and hypers need one entry for each run, but seeds has shape "
             f"{seeds.shape} and the lengths are {sorted(counts)}."
         )
-    side_by_side = schedules.side_by_side(schedule, jax.default_backend())
+    vectorized = schedules.side_by_side(schedule, jax.default_backend())
     with loop.numerics(DQN):
-        measured = _train(structure, hypers, seeds, max(counts), side_by_side)
+        measured = _train(structure, hypers, seeds, max(counts), vectorized)
     if "fault" in measured and not isinstance(measured["steps"], jax.core.Tracer):
         faults.raise_any(measured["fault"], measured["seed"])
     return measured
@@ -113,13 +116,13 @@ def q_values(structure: Structure, params: Params, obs: Any) -> Array:
             f"obs must have shape [..., {structure.env.obs_size}], not {obs.shape}."
         )
     with loop.numerics(DQN):
-        q = structure.network.values(params, obs.reshape(-1, obs.shape[-1]))
+        q = structure.network.q_values(params, obs.reshape(-1, obs.shape[-1]))
     return q.reshape(*obs.shape[:-1], -1)
 
 
 @partial(jax.jit, static_argnums=(0, 3, 4))
 def _train(
-    structure: Structure, hypers: Hypers, seeds: Array, runs: int, side_by_side: bool
+    structure: Structure, hypers: Hypers, seeds: Array, runs: int, vectorized: bool
 ) -> dict[str, Any]:
     hypers = jax.tree.map(
         lambda x, ndim: jnp.broadcast_to(x, (runs, *x.shape[x.ndim - ndim :])),
@@ -127,11 +130,9 @@ def _train(
         _ranks(hypers),
     )
     seeds = jnp.broadcast_to(seeds, runs)
-    state, outcome = loop.train(
-        DQN, structure, hypers, seeds, side_by_side=side_by_side
-    )
-    if state.guard is not None:
-        outcome |= {"fault": state.guard.fault, "seed": seeds}
+    state, outcome = loop.train(DQN, structure, hypers, seeds, vectorized=vectorized)
+    if (guard := state.actor.guard) is not None:
+        outcome |= {"fault": guard.fault, "seed": seeds}
     return outcome | {"params": state.model.params}
 
 
@@ -161,13 +162,18 @@ def _single(hypers: Hypers) -> Hypers:
 
 
 def _ranks(hypers: Hypers) -> Hypers:
-    """Of each leaf, for one run."""
+    """Return the number of axes that each leaf has for one run. Only Q* has any."""
     ranks = jax.tree.map(lambda _: 0, hypers)
-    return ranks if hypers.q_star is None else ranks._replace(q_star=2)
+    return ranks if hypers.measurement.q_star is None else _with_q_star(ranks, 2)
 
 
 def _counts(hypers: Hypers) -> set[int]:
-    return {np.size(leaf) for leaf in jax.tree.leaves(hypers._replace(q_star=None))}
+    """Return the numbers of runs that the leaves have entries for."""
+    return {np.size(leaf) for leaf in jax.tree.leaves(_with_q_star(hypers, None))}
+
+
+def _with_q_star(hypers: Hypers, q_star: Any) -> Hypers:
+    return hypers._replace(measurement=hypers.measurement._replace(q_star=q_star))
 
 
 def _resolved(name: str, value: Any) -> Any:
@@ -185,6 +191,6 @@ def _resolved(name: str, value: Any) -> Any:
 def _as_seeds(seeds: Any) -> Array:
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(seeds)):
         return jnp.asarray(seeds).astype(jnp.uint32)
-    for seed in jax.tree.leaves(plain(seeds)):
+    for seed in jax.tree.leaves(to_builtin(seeds)):
         check_seed(seed)
     return jnp.asarray(np.array(seeds, np.uint32))

@@ -1,7 +1,7 @@
 """The settings of a `dqn` run."""
 
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,32 +12,21 @@ from pydantic import (
     model_validator,
 )
 
-from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.learners.episodic import EpisodicSettings
-from jaxrl_div.learners.problem_settings import STATE_TABLES
-from jaxrl_div.learners.settings import (
+from jaxrl_div.errors import StudyError, unknown_name
+from jaxrl_div.learners.deep.diagnostics import DIAGNOSTICS
+from jaxrl_div.learners.settings.base import (
     MAX_STEPS,
     Count,
+    Integer,
     Probability,
     StepSize,
-    Whole,
     checked_table,
 )
+from jaxrl_div.learners.settings.episodic import EpisodicSettings
+from jaxrl_div.learners.settings.problem import STATE_TABLES
 from jaxrl_div.problems import catalogue
 from jaxrl_div.problems.plugin import Plugin
 
-if TYPE_CHECKING:
-    from jaxrl_div.learners.protocol import Learner
-
-DIAGNOSTICS = {  # each with the curves that it measures
-    "percentile": ("q_percentile", "q_low", "q_high"),
-    "norms": ("grad_norm", "weight_norm"),
-    "overestimation": ("overestimation",),
-    "dormant": ("dormant_share",),
-    "rank": ("effective_rank",),
-    "greedy_return": ("greedy_return",),
-    "true_error": ("q_error", "value_error", "rms_error"),
-}
 # The settings whose one value is a list.
 LISTS = "hidden", "channels", "diagnostics", "value_range"
 
@@ -51,7 +40,7 @@ def _listed(names: Any) -> Any:
 def _check_diagnostics(names: list[str]) -> list[str]:
     for name in names:
         if name not in DIAGNOSTICS:
-            raise unknown("diagnostic", name, DIAGNOSTICS)
+            raise unknown_name("diagnostic", name, DIAGNOSTICS)
     return [name for name in DIAGNOSTICS if name in names]
 
 
@@ -59,7 +48,7 @@ def _check_arguments(table: dict[str, Any], info: ValidationInfo) -> dict[str, A
     return checked_table(str(info.field_name), table, text=True)
 
 
-Size = Annotated[Whole, Field(ge=1, le=65_536)]
+Size = Annotated[Integer, Field(ge=1, le=65_536)]
 Arguments = Annotated[dict[str, Any], AfterValidator(_check_arguments)]
 Names = Annotated[
     list[str], BeforeValidator(_listed), AfterValidator(_check_diagnostics)
@@ -118,7 +107,7 @@ class DQNSettings(EpisodicSettings):
     """
     update_every: Count = 1
     """Steps between updates."""
-    warmup: Annotated[Whole, Field(ge=0, le=MAX_STEPS)] = 0
+    warmup: Annotated[Integer, Field(ge=0, le=MAX_STEPS)] = 0
     """Steps before the first update, if that is later. Actions are ε-greedy meanwhile.
     """
     replay: bool = True
@@ -136,7 +125,7 @@ class DQNSettings(EpisodicSettings):
     correction.
     """
 
-    n_step: Whole = Field(1, ge=1, le=1000)
+    n_step: Integer = Field(1, ge=1, le=1000)
     """Rewards before the bootstrap. An episode's end cuts them short. There is no
     off-policy correction.
     """
@@ -159,7 +148,7 @@ class DQNSettings(EpisodicSettings):
     """Steps between those measurements. A round number is faster."""
     percentile: float = Field(99.0, ge=50, le=100)
     """Of Q, for the diagnostic of that name."""
-    eval_episodes: Whole = Field(10, ge=1, le=10_000)
+    eval_episodes: Integer = Field(10, ge=1, le=10_000)
     """Of the greedy policy, for `greedy_return` and `overestimation`."""
 
     plugins: ClassVar[Mapping[str, Collection[str]]] = {
@@ -202,7 +191,7 @@ class DQNSettings(EpisodicSettings):
         if name == "env":
             return catalogue.check_id(value)
         if value not in cls.plugins[name]:
-            raise unknown(name, value, cls.plugins[name])
+            raise unknown_name(name, value, cls.plugins[name])
         return value
 
     @model_validator(mode="after")
@@ -241,9 +230,3 @@ class DQNSettings(EpisodicSettings):
     def first_update(self) -> int:
         """The step that makes it: more than a batch of transitions must be whole."""
         return max(self.warmup, self.batch_size + self.n_step - 1)
-
-    @staticmethod
-    def learner() -> "Learner":
-        from jaxrl_div.learners.dqn.learner import DQN
-
-        return DQN

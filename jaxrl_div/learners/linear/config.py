@@ -2,28 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
 from jax import Array
 
 from jaxrl_div.errors import StudyError
-from jaxrl_div.learners import finite, records, value_range
+from jaxrl_div.learners import recording, value_range
+from jaxrl_div.learners.episodic import EpisodicHypers, episodic_hypers
+from jaxrl_div.learners.finite import tabular
 from jaxrl_div.learners.linear.settings import (
     ACTION_VALUES,
     EPSILON_GREEDY,
     GREEDY,
     LinearSettings,
 )
-from jaxrl_div.learners.linear.worlds import Finite, Observed
-from jaxrl_div.learners.protocol import stacked
+from jaxrl_div.learners.linear.tasks import EnvTask, FiniteTask
+from jaxrl_div.learners.protocol import stack_hypers
 from jaxrl_div.problems import encoders, features, policies
 
 
 @dataclass(frozen=True)
 class Structure:
-    world: Finite | Observed
+    world: FiniteTask | EnvTask
     algorithm: str
     expected: bool
     follows_behaviour: bool  # else states come from a fixed distribution
@@ -46,24 +48,16 @@ class Policy(NamedTuple):
 
 
 class Hypers(NamedTuple):
-    env_params: dict[str, Array]
-    budget: Array
-    in_episodes: Array  # the unit of `budget` and `epsilon_decay`; else steps
+    episodic: EpisodicHypers
     gamma: Array
     learning_rate: Array
     correction_rate: Array
     averaging: Array
     target_period: Array
-    limit_is_terminal: Array
-    epsilon_start: Array
-    epsilon_end: Array
-    epsilon_decay: Array
-    window: Array
-    curve_points: Array
     behaviour: Policy
     target: Policy
-    start: finite.Start
-    known: value_range.Known
+    start: tabular.WeightRange
+    known: value_range.RangeHypers
     true_values: Array  # [S], and empty in an environment
 
 
@@ -84,33 +78,37 @@ def group_key(settings: LinearSettings) -> Structure:
 
 def configure(runs: Sequence[LinearSettings]) -> tuple[Structure, Hypers]:
     structure = group_key(runs[0])
-    if isinstance(structure.world, Finite):
-        finite.check_room(structure.world.mdp, runs)
-    hypers = stacked((_hypers(settings, structure) for settings in runs), np.float64)
-    points = max(records.points_needed(s.budget, s.curve_points) for s in runs)
+    if isinstance(structure.world, FiniteTask):
+        tabular.check_room(structure.world.mdp, runs)
+    hypers = stack_hypers(
+        (_hypers(settings, structure) for settings in runs), np.float64
+    )
+    points = max(recording.points_needed(s.budget, s.curve_points) for s in runs)
     return replace(structure, points=points, window=max(s.window for s in runs)), hypers
 
 
-def _shape(world: Finite | Observed, algorithm: str) -> tuple[int, int]:
+def _shape(world: FiniteTask | EnvTask, algorithm: str) -> tuple[int, int]:
     return world.num_features, world.num_actions if algorithm in ACTION_VALUES else 1
 
 
-def _finite(settings: LinearSettings) -> Finite:
+def _finite(settings: LinearSettings) -> FiniteTask:
     mdp, matrix = settings.mdp, settings.matrix()
     if settings.sampling == "behaviour":
-        return Finite(mdp, matrix, mdp.start.tobytes(), settings.episode_limit)
+        return FiniteTask(mdp, matrix, mdp.start.tobytes(), settings.episode_limit)
     # Independent samples are episodes of one step.
-    return Finite(mdp, matrix, policies.sampling(mdp, settings.sampling).tobytes(), 1)
+    return FiniteTask(
+        mdp, matrix, policies.sampling(mdp, settings.sampling).tobytes(), 1
+    )
 
 
 @jax.enable_x64(False)  # parts of gymnax fail if loaded or traced with it on
-def _observed(settings: LinearSettings) -> Observed:
+def _observed(settings: LinearSettings) -> EnvTask:
     from jaxrl_div.problems import environment
 
     env, traced = environment.make(str(settings.env), settings.env_params)
     box, family = environment.box(env, traced), settings.features
     if box is None and family in ("tabular", "raw"):
-        return Observed(env, encoders.Raw(env.obs_size))
+        return EnvTask(env, encoders.Raw(env.obs_size))
     if box is None or family == "tabular":
         choices = "'tiles' or 'rbf'" if box else "'tabular'"
         raise StudyError(
@@ -132,11 +130,11 @@ def _observed(settings: LinearSettings) -> Observed:
     encoder = encoders.make(family, settings.feature_params, *box)
     if settings.normalise:
         encoder = encoders.normalised(encoder)
-    return Observed(env, encoder, needs_nonnegative)
+    return EnvTask(env, encoder, needs_nonnegative)
 
 
 def _policies(
-    settings: LinearSettings, world: Finite | Observed
+    settings: LinearSettings, world: FiniteTask | EnvTask
 ) -> tuple[np.ndarray, np.ndarray]:
     """The behaviour's and the target's tables. One that is not fixed has no rows."""
     behaviour = _table("behaviour_policy", settings.behaviour, world)
@@ -146,10 +144,10 @@ def _policies(
     return behaviour, target
 
 
-def _table(name: str, given: Any, world: Finite | Observed) -> np.ndarray:
+def _table(name: str, given: Any, world: FiniteTask | EnvTask) -> np.ndarray:
     if given in (None, GREEDY, EPSILON_GREEDY):
         return np.zeros((0, world.num_actions))
-    states = world.mdp.num_states if isinstance(world, Finite) else None
+    states = world.mdp.num_states if isinstance(world, FiniteTask) else None
     return policies.table(name, given, states, world.num_actions)
 
 
@@ -157,9 +155,9 @@ def _hypers(settings: LinearSettings, structure: Structure) -> Hypers:
     world = structure.world
     settings.most_steps(world.limit)
     env_params, truth = {}, np.zeros(0)
-    if isinstance(world, Finite):
+    if isinstance(world, FiniteTask):
         policy = _table("the policy", settings.evaluated, world).tobytes() or None
-        truth = finite.true_values(world.mdp, settings.gamma, policy)
+        truth = tabular.true_values(world.mdp, settings.gamma, policy)
     else:
         from jaxrl_div.problems import environment
 
@@ -169,15 +167,18 @@ def _hypers(settings: LinearSettings, structure: Structure) -> Hypers:
     behaviour, target = (
         Policy._make([p, p.cumsum(1)]) for p in _policies(settings, world)
     )
-    values: dict[str, Any] = settings.traced(observes_clock=world.observes_clock) | {
-        "known": value_range.known(settings, world.limit, clipped=False),
-        "env_params": env_params,
+    episodic = episodic_hypers(
+        settings, env_params, observes_clock=world.observes_clock
+    )
+    if not settings.follows_episodes:
+        episodic = episodic._replace(limit_is_terminal=cast(Any, False))
+    values: dict[str, Any] = dict(settings) | {
+        "known": value_range.range_hypers(settings, world.limit, clipped=False),
+        "episodic": episodic,
         "averaging": settings.averaging,
         "behaviour": behaviour,
         "target": target,
-        "start": finite.Start(*settings.start(structure.shape)),
+        "start": tabular.WeightRange(*settings.start(structure.shape)),
         "true_values": truth,
     }
-    if not settings.follows_episodes:
-        values["limit_is_terminal"] = False
     return Hypers(*(values[name] for name in Hypers._fields))

@@ -8,14 +8,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_div.learners import experience
+from jaxrl_div.learners import episodic
+from jaxrl_div.learners.finite.backups import expected_backup
+from jaxrl_div.learners.finite.products import Function, product
 from jaxrl_div.learners.linear import acting
 from jaxrl_div.learners.linear.config import Hypers, Policy, Structure
 from jaxrl_div.learners.linear.settings import ACTION_VALUES, GRADIENT
 from jaxrl_div.learners.linear.state import State
-from jaxrl_div.learners.linear.worlds import Finite
-from jaxrl_div.operators.backups import expected_backup
-from jaxrl_div.operators.matrices import Function, product
+from jaxrl_div.learners.linear.tasks import FiniteTask
 
 
 class Maps(NamedTuple):
@@ -26,7 +26,7 @@ class Maps(NamedTuple):
 
 
 @lru_cache(8)
-def maps(world: Finite) -> Maps:
+def maps(world: FiniteTask) -> Maps:
     mdp = world.mdp
     features = world.matrix.values.multiply(~mdp.terminal[:, None]).tocsr()
     backup = expected_backup(mdp.transitions, mdp.expected_rewards)
@@ -36,7 +36,7 @@ def maps(world: Finite) -> Maps:
 
 
 def tables(
-    world: Finite, algorithm: str, weights: Array, gamma: Array
+    world: FiniteTask, algorithm: str, weights: Array, gamma: Array
 ) -> tuple[Array, Array]:
     """Every state's value [S], and its action values [S, A]."""
     estimates = maps(world).estimates(weights)
@@ -46,7 +46,7 @@ def tables(
 
 
 def learned(
-    structure: Structure, world: Finite, hypers: Hypers, weights: Array
+    structure: Structure, world: FiniteTask, hypers: Hypers, weights: Array
 ) -> tuple[Array, Array]:
     """`tables`, but SARSA under a fixed policy learns that policy's values."""
     values, q = tables(world, structure.algorithm, weights, hypers.gamma)
@@ -56,10 +56,10 @@ def learned(
 
 
 def learn(
-    structure: Structure, world: Finite, hypers: Hypers, state: State, rate: Array
+    structure: Structure, world: FiniteTask, hypers: Hypers, state: State, rate: Array
 ) -> tuple[State, Array]:
     """The state after one expected update, and all the values it started from."""
-    algorithm, model, visits = structure.algorithm, state.model, state.position
+    algorithm, model, visits = structure.algorithm, state.model, state.actor.env_state
     estimates, gather, backup, onward = maps(world)
 
     def everywhere(policy: Policy, epsilon: Array) -> Array:
@@ -70,7 +70,9 @@ def learn(
 
     values = estimates(model.weights)
     _, scores = tables(world, algorithm, model.weights, hypers.gamma)
-    aim = behaviour = everywhere(hypers.behaviour, experience.epsilon(hypers, state))
+    aim = behaviour = everywhere(
+        hypers.behaviour, episodic.epsilon(hypers.episodic, state.actor)
+    )
     if structure.target_rows is not None:
         aim = everywhere(hypers.target, jnp.zeros(()))
 
@@ -107,4 +109,6 @@ def learn(
             jnp.where(ends, 0, arrivals) + (ends * arrivals).sum() * world.mdp.start
         )
     model = model._replace(weights=model.weights + rate * change)
-    return state._replace(model=model, position=visits), values
+    return state._replace(
+        model=model, actor=state.actor._replace(env_state=visits)
+    ), values

@@ -1,14 +1,14 @@
 """The linear learner as the sweep engine sees it."""
 
 from jaxrl_div.learners.linear import agent, config, records, state
-from jaxrl_div.learners.linear.worlds import Finite
+from jaxrl_div.learners.linear.tasks import FiniteTask
 from jaxrl_div.learners.protocol import Learner, Tuning
 
 
 def tuning(structure: config.Structure) -> Tuning:
     world = structure.world
     work, scratch = 1, 0
-    if isinstance(world, Finite):
+    if isinstance(world, FiniteTask):
         scratch = 4 * world.mdp.expected_rewards.nbytes
         if structure.expected:
             work = world.mdp.successors.size + world.matrix.values.nnz
@@ -23,7 +23,7 @@ def tuning(structure: config.Structure) -> Tuning:
 
 
 def fingerprints(structure: config.Structure) -> list[str]:
-    if isinstance(structure.world, Finite):
+    if isinstance(structure.world, FiniteTask):
         return []
     from jaxrl_div.problems import environment
 
@@ -38,7 +38,7 @@ LINEAR = Learner(
     draw=state.draw,
     step=agent.step,
     status=state.status,
-    blank=records.blank,
+    init_record=records.init_record,
     record=records.record,
     outcome=records.outcome,
     fingerprints=fingerprints,

@@ -1,17 +1,14 @@
 """The settings of a `linear` run."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from jaxrl_div.errors import StudyError, unknown
-from jaxrl_div.learners.approximation import ApproximationSettings
-from jaxrl_div.learners.episodic import CurvePoints, EpisodicSettings
-from jaxrl_div.learners.settings import Interval, StepSize
-
-if TYPE_CHECKING:
-    from jaxrl_div.learners.protocol import Learner
+from jaxrl_div.errors import StudyError, unknown_name
+from jaxrl_div.learners.settings.approximation import ApproximationSettings
+from jaxrl_div.learners.settings.base import Interval, StepSize
+from jaxrl_div.learners.settings.episodic import CurvePoints, EpisodicSettings
 
 Algorithm = Literal[
     "q-learning",
@@ -69,7 +66,7 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
         ):
             policy = getattr(self, name)
             if isinstance(policy, str) and policy not in (adaptive, "uniform"):
-                raise unknown(name, policy, [adaptive, "uniform"])
+                raise unknown_name(name, policy, [adaptive, "uniform"])
         least = min(self.epsilon_end, self.epsilon_start if self.epsilon_decay else 1)
         fixed_target = self.target not in (None, GREEDY)
         if self.behaviour == EPSILON_GREEDY and fixed_target and not least:
@@ -141,9 +138,3 @@ class LinearSettings(EpisodicSettings, ApproximationSettings):
             "greedy ties are now broken at random, and `diverged` uses the possible "
             "range of values, which those runs did not measure"
         )
-
-    @staticmethod
-    def learner() -> "Learner":
-        from jaxrl_div.learners.linear.learner import LINEAR
-
-        return LINEAR

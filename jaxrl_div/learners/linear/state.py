@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxrl_div.learners import experience
-from jaxrl_div.learners.experience import Guard, Returns
+from jaxrl_div.learners import episodic
+from jaxrl_div.learners.episodic import ActorState
 from jaxrl_div.learners.linear.config import Hypers, Structure
-from jaxrl_div.learners.linear.worlds import Finite
-from jaxrl_div.learners.protocol import HASH, Status
+from jaxrl_div.learners.linear.tasks import FiniteTask
+from jaxrl_div.learners.protocol import PRNG_IMPL, Status
 
 
 class Model(NamedTuple):
@@ -30,19 +30,15 @@ class Episode(NamedTuple):
 
 class State(NamedTuple):
     model: Model
-    position: Any  # for expected updates, a distribution over states
+    actor: ActorState  # for expected updates, its `env_state` is a distribution
     planned: Array  # [], the action that SARSA has chosen; −1 if none
     episode: Episode | None
     length: Array  # [], of the episode so far
-    returns: Returns
-    steps: Array  # []
-    episodes: Array  # [], finished ones
     nonfinite: Array  # []
     streams: Array  # [5, 2], the words of keys that each step number is folded into
-    guard: Guard | None
 
 
-class Drawn(NamedTuple):
+class StepNoise(NamedTuple):
     t: Array  # []
     dynamics_key: Array
     restart: Any
@@ -53,13 +49,13 @@ class Drawn(NamedTuple):
 
 def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
     world, algorithm = structure.world, structure.algorithm
-    first, start, key = jax.random.split(jax.random.key(seed, impl=HASH), 3)
+    first, start, key = jax.random.split(jax.random.key(seed, impl=PRNG_IMPL), 3)
     weights = hypers.start.weights(first, structure.shape)
-    position, episode = world.reset(hypers.env_params, start), None
-    if structure.expected and isinstance(world, Finite):
-        position = jnp.asarray(np.frombuffer(world.start))
+    env_state, episode = world.reset(hypers.episodic.env_params, start), None
+    if structure.expected and isinstance(world, FiniteTask):
+        env_state = jnp.asarray(np.frombuffer(world.start))
     elif algorithm == "monte-carlo":
-        obs = jnp.zeros((world.limit, *position.obs.shape), position.obs.dtype)
+        obs = jnp.zeros((world.limit, *env_state.obs.shape), env_state.obs.dtype)
         episode = Episode(obs, jnp.zeros(world.limit), jnp.zeros(world.limit))
     return State(
         Model(
@@ -67,29 +63,25 @@ def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
             weights if structure.target_network else None,
             jnp.zeros_like(weights) if algorithm == "tdc" else None,
         ),
-        position,
+        episodic.init_actor(env_state, float, guarded=world.is_checked),
         planned=jnp.int32(-1),
         episode=episode,
         length=jnp.int32(0),
-        returns=Returns.none(float),
-        steps=jnp.int32(0),
-        episodes=jnp.int32(0),
         nonfinite=jnp.array(False),
         streams=jax.random.key_data(jax.random.split(key, 5)),
-        guard=Guard.none() if world.is_checked else None,
     )
 
 
-def draw(structure: Structure, hypers: Hypers, state: State, t: Array) -> Drawn:
+def draw(structure: Structure, hypers: Hypers, state: State, t: Array) -> StepNoise:
     """One hash for each stream. Those that go unused are never computed."""
     dynamics, restart, choice, second_choice, second = (
-        jax.random.fold_in(jax.random.wrap_key_data(words, impl=HASH), t)
+        jax.random.fold_in(jax.random.wrap_key_data(words, impl=PRNG_IMPL), t)
         for words in state.streams
     )
-    return Drawn(
+    return StepNoise(
         t,
         dynamics,
-        structure.world.reset(hypers.env_params, restart),
+        structure.world.reset(hypers.episodic.env_params, restart),
         jax.random.key_data(choice),
         jax.random.key_data(second_choice),
         second,
@@ -97,4 +89,9 @@ def draw(structure: Structure, hypers: Hypers, state: State, t: Array) -> Drawn:
 
 
 def status(structure: Structure, hypers: Hypers, state: State) -> Status:
-    return experience.status(hypers, state, state.steps)
+    return episodic.status(
+        hypers.episodic,
+        state.actor,
+        nonfinite=state.nonfinite,
+        updates=state.actor.steps,
+    )

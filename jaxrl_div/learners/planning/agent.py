@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_div.learners.finite import HUGE
+from jaxrl_div._xla import run_if, take_unchecked
+from jaxrl_div.learners.finite.tabular import OVERFLOW_LIMIT
 from jaxrl_div.learners.planning import model
 from jaxrl_div.learners.planning.config import Hypers, Structure, first_sweeps
-from jaxrl_div.learners.protocol import HASH, Status
-from jaxrl_div.operators.spelling import rows, when
+from jaxrl_div.learners.protocol import PRNG_IMPL, Status
 
 
 class State(NamedTuple):
@@ -40,7 +40,9 @@ class Diagnostics(NamedTuple):
 
 
 def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
-    weights = hypers.start.weights(jax.random.key(seed, impl=HASH), structure.shape)
+    weights = hypers.start.weights(
+        jax.random.key(seed, impl=PRNG_IMPL), structure.shape
+    )
     no, zero = jnp.array(False), jnp.int32(0)
     return State(
         weights,
@@ -70,12 +72,14 @@ def step(
     A run's limit is known only at its end. So to retrace, a run that has converged
     repeats its sweeps, which gives the same numbers, and measures against that limit.
     """
-    functions, change, sweeps = model.of(structure), state.change, state.sweeps
-    nonfinite = ~(change < HUGE)
+    functions, change, sweeps = model.build(structure), state.change, state.sweeps
+    nonfinite = ~(change < OVERFLOW_LIMIT)
     converged = (sweeps > 0) & (change <= hypers.tolerance) & ~nonfinite
     stops = state.done | converged | nonfinite | (sweeps >= hypers.max_sweeps)
     again = converged & hypers.retrace & ~state.retracing
-    point_ends = sweeps + 1 == rows(first_sweeps(structure.points), state.point + 1)
+    point_ends = sweeps + 1 == take_unchecked(
+        first_sweeps(structure.points), state.point + 1
+    )
 
     weights, size, moved = functions.sweep(
         state.weights, ~stops, hypers.gamma, hypers.averaging
@@ -86,7 +90,7 @@ def step(
         gaps = abs(values - reference)
         return jnp.stack([gaps.sum(), gaps.max()]), jnp.where(again, values, reference)
 
-    distances, reference = when(
+    distances, reference = run_if(
         ~state.done & (state.retracing | point_ends | stops),
         measure,
         (jnp.full(2, jnp.nan, float), state.reference),

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import Array
 
-from jaxrl_div.learners import finite
+from jaxrl_div.learners.finite import tabular
 from jaxrl_div.learners.planning.settings import PlanningSettings
-from jaxrl_div.learners.protocol import stacked
+from jaxrl_div.learners.protocol import stack_hypers
 from jaxrl_div.problems import policies, solving
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mdp import MDP
@@ -40,7 +40,7 @@ class Hypers(NamedTuple):
     retrace: Array
     averaging: Array
     many_solutions: Array  # whether the Bellman equation has others than V*
-    start: finite.Start
+    start: tabular.WeightRange
     true_values: Array  # [S]
 
 
@@ -61,21 +61,21 @@ def group_key(settings: PlanningSettings) -> Structure:
 
 def configure(runs: Sequence[PlanningSettings]) -> tuple[Structure, Hypers]:
     structure = group_key(runs[0])
-    finite.check_room(structure.mdp, runs)
+    tabular.check_room(structure.mdp, runs)
     hypers = (_hypers(settings, structure) for settings in runs)
     longest = max(settings.max_sweeps for settings in runs)
     points = int(np.searchsorted(FIRST_SWEEPS, longest, "right"))
-    return replace(structure, points=points), stacked(hypers, np.float64)
+    return replace(structure, points=points), stack_hypers(hypers, np.float64)
 
 
 def _hypers(settings: PlanningSettings, structure: Structure) -> Hypers:
     mdp = structure.mdp
-    truth = finite.true_values(mdp, settings.gamma)
+    truth = tabular.true_values(mdp, settings.gamma)
     values: dict[str, Any] = dict(settings) | {
         "tolerance": settings.tolerance * mdp.reward_unit,
         "many_solutions": settings.gamma == 1 and solving.has_free_cycle(mdp, truth),
         "averaging": settings.averaging,
-        "start": finite.Start(*settings.start(structure.shape)),
+        "start": tabular.WeightRange(*settings.start(structure.shape)),
         "true_values": truth,
     }
     return Hypers(*(values[name] for name in Hypers._fields))

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
+from jaxrl_div._xla import fast_maximum, materialize, run_if, runs_last
+from jaxrl_div.learners.finite.backups import expected_backup
+from jaxrl_div.learners.finite.products import product
+from jaxrl_div.learners.planning import sweeps
 from jaxrl_div.learners.planning.config import Structure
-from jaxrl_div.operators import sweeps
-from jaxrl_div.operators.backups import expected_backup
-from jaxrl_div.operators.matrices import product
-from jaxrl_div.operators.spelling import larger, once, runs_last, when
 
 FEW_ACTIONS = 16
 
@@ -30,7 +30,7 @@ class Model(NamedTuple):
 
 
 @lru_cache(8)
-def of(structure: Structure) -> Model:
+def build(structure: Structure) -> Model:
     mdp, features = structure.mdp, structure.features.values
     sums = sweeps.summing(features, np.frombuffer(structure.samples))
     standard = sweeps.standard_sweep(features, sums)
@@ -47,12 +47,14 @@ def of(structure: Structure) -> Model:
         if mdp.num_actions > FEW_ACTIONS:
             return of(q_values(weights)).max(1)
         columns = jnp.unstack(
-            once(weights) if sweeps.overlap(features) else weights, axis=1
+            materialize(weights) if sweeps.overlap(features) else weights, axis=1
         )
-        return reduce(larger, (of(q_values(column)) for column in columns))
+        return reduce(fast_maximum, (of(q_values(column)) for column in columns))
 
     def values(weights: Array) -> Array:
-        return once(jnp.where(mdp.terminal[:, None], 0, largest(weights, lambda q: q)))
+        return materialize(
+            jnp.where(mdp.terminal[:, None], 0, largest(weights, lambda q: q))
+        )
 
     def sweep(
         weights: Array, going: Array, gamma: Array, averaging: Array
@@ -65,7 +67,7 @@ def of(structure: Structure) -> Model:
 
         swept = averaged(weights, summed)
         if sweeps.overlap(features):  # else it costs less than skipping it would
-            swept = when(~averaging.all(), with_standard, swept)
+            swept = run_if(~averaging.all(), with_standard, swept)
         else:
             swept = with_standard(swept)
         swept = jnp.where(going, swept, weights)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl_div.learners import finite
+from jaxrl_div.learners.finite import tabular
 from jaxrl_div.learners.planning import model
 from jaxrl_div.learners.planning.agent import Diagnostics, State
 from jaxrl_div.learners.planning.config import Hypers, Structure, first_sweeps
@@ -20,7 +20,7 @@ class Record(NamedTuple):
     rises: Array  # [2], of each
 
 
-def blank(structure: Structure, hypers: Hypers) -> Record:
+def init_record(structure: Structure, hypers: Hypers) -> Record:
     peaks = jnp.full((structure.points, len(CURVES)), -jnp.inf, float)
     return Record(peaks, jnp.zeros(2), jnp.zeros(2, jnp.int32))
 
@@ -47,12 +47,12 @@ def outcome(
 ) -> dict[str, Array]:
     """A run's results, as docs/planning.md lists them."""
     weights, sweeps = state.weights, state.sweeps
-    q = model.of(structure).q_values(weights)
+    q = model.build(structure).q_values(weights)
     starts = jnp.asarray(first_sweeps(structure.points))
     curves = jnp.where(record.peaks >= 0, record.peaks, jnp.nan)
     rises = jnp.where(state.retracing, record.rises.astype(float), jnp.nan)
     mdp, truth = structure.mdp, hypers.true_values
-    found = finite.results(mdp, ~mdp.terminal, q.max(1), q, truth)
+    found = tabular.results(mdp, ~mdp.terminal, q.max(1), q, truth)
     # Where any of many solutions can hold a run, only V* counts as convergence.
     allowed = NEAR * (abs(truth).max() + mdp.reward_unit)
     spurious = state.converged & hypers.many_solutions & (found["rms_error"] > allowed)

@@ -1,14 +1,11 @@
 """The settings of a `planning` run."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
-from jaxrl_div.learners.approximation import ApproximationSettings
-from jaxrl_div.learners.settings import MAX_STEPS, Interval, Probability, Whole
-
-if TYPE_CHECKING:
-    from jaxrl_div.learners.protocol import Learner
+from jaxrl_div.learners.settings.approximation import ApproximationSettings
+from jaxrl_div.learners.settings.base import MAX_STEPS, Integer, Interval, Probability
 
 
 class PlanningSettings(ApproximationSettings):
@@ -20,7 +17,7 @@ class PlanningSettings(ApproximationSettings):
     otherwise; or a list of state numbers or of coordinates, in which a repeat
     counts again.
     """
-    max_sweeps: Annotated[Whole, Field(ge=1, le=MAX_STEPS // 2)] = 30_000
+    max_sweeps: Annotated[Integer, Field(ge=1, le=MAX_STEPS // 2)] = 30_000
     """The budget."""
     tolerance: Annotated[float, Field(ge=0)] = 1e-9
     """A run stops when no Q-value moves by more. If every reward is under 1 in size, it
@@ -37,9 +34,3 @@ class PlanningSettings(ApproximationSettings):
         if self.gamma == 1 and mdp.expected_rewards[~mdp.terminal].max() >= 0:
             return "at γ = 1, V* and `converged` now allow for cycles that gain nothing"
         return ""
-
-    @staticmethod
-    def learner() -> "Learner":
-        from jaxrl_div.learners.planning.learner import PLANNING
-
-        return PLANNING

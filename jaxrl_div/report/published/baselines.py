@@ -14,7 +14,7 @@ from jaxrl_div.report.findings import (
     Claim,
     Finding,
     Publication,
-    exactly,
+    holds_if,
     narrow,
     positive,
     select,
@@ -28,7 +28,7 @@ MEDIAN = "By the median over seeds of the greedy policy's return, at the end."
 def _reaches(env: str, mark: float, results: xr.Dataset) -> Finding:
     found = median(select(results, env=env, agent="dqn")["greedy_return"].values)
     return Finding(
-        "{} [{}, {}]".format(*map(number, found)), exactly(found.value >= mark)
+        "{} [{}, {}]".format(*map(number, found)), holds_if(found.value >= mark)
     )
 
 

@@ -13,7 +13,7 @@ from jaxrl_div.report.findings import (
     Claim,
     Finding,
     Publication,
-    exactly,
+    holds_if,
     narrow,
     select,
 )
@@ -46,14 +46,14 @@ def _lower(name: str, better: str, gammas: list[float], results: xr.Dataset) -> 
     text = f"at γ = {gammas[-1]:g}, {_spread(ours[-1])} against {_spread(theirs[-1])}"
     if len(gammas) > 1:
         text = f"lower at {wins.sum()} of {len(gammas)} values of γ; {text}"
-    return Finding(text, exactly(wins.all()))
+    return Finding(text, holds_if(wins.all()))
 
 
 def _is_exact(update: str, expected: bool, results: xr.Dataset) -> Finding:
     runs = select(results, gamma=1, update=update)
     exact = runs["value_error"] < EXACT * runs.sizes["state"]
     text = f"{_converged(runs)}, with an error of {_spread(runs['value_error'].values)}"
-    return Finding(text, exactly((runs["converged"] & (exact == expected)).all()))
+    return Finding(text, holds_if((runs["converged"] & (exact == expected)).all()))
 
 
 def _weights_fall_by_two(results: xr.Dataset) -> Finding:
@@ -61,7 +61,7 @@ def _weights_fall_by_two(results: xr.Dataset) -> Finding:
     west = select(results, gamma=1, update=STANDARD)["weights"].values[:, 1:51, 3]
     steps = np.diff(west)
     text = f"successive columns' weights differ by {_spread(steps)}"
-    return Finding(text, exactly(np.allclose(steps, -2, atol=1e-4)))
+    return Finding(text, holds_if(np.allclose(steps, -2, atol=1e-4)))
 
 
 def _sweeps_to(runs: xr.Dataset, distance: float) -> np.ndarray:
@@ -77,7 +77,7 @@ def _sooner(gamma: float, faster: str, distance: float, results: xr.Dataset) -> 
         for update in (faster, slower)
     )
     text = f"sweeps to within {distance:g}: {_spread(ours)}, against {_spread(theirs)}"
-    return Finding(text, exactly((ours < theirs).all()))
+    return Finding(text, holds_if((ours < theirs).all()))
 
 
 def _closer_early(results: xr.Dataset) -> Finding:
@@ -86,14 +86,14 @@ def _closer_early(results: xr.Dataset) -> Finding:
         for update in (AVERAGING, STANDARD)
     )
     text = f"after 10 sweeps: at {_spread(ours)}, against {_spread(theirs)}"
-    return Finding(text, exactly((ours < theirs).all()))
+    return Finding(text, holds_if((ours < theirs).all()))
 
 
 def _rises(update: str, name: str, expected: bool, results: xr.Dataset) -> Finding:
     rises = select(results, gamma=1, update=update)[f"{name}_rises"].values
     what = "summed" if name == "distance" else "largest"
     text = f"sweeps on which the {what} distance rises: {_spread(rises)}"
-    return Finding(text, exactly(((rises > 0) == expected).all()))
+    return Finding(text, holds_if(((rises > 0) == expected).all()))
 
 
 def _converged(runs: xr.Dataset) -> str:
@@ -108,19 +108,19 @@ def _ends(update: str, scale: int, status: str, results: xr.Dataset) -> Finding:
         text += f", growing ×{np.exp(runs['growth'].median()):.4f} a sweep"
     else:
         text += f", in {_spread(runs['sweeps'].values)} sweeps"
-    return Finding(text, exactly(matches.all()))
+    return Finding(text, holds_if(matches.all()))
 
 
 def _misses_the_optimum(results: xr.Dataset) -> Finding:
     runs = select(results, gamma=1, update=STANDARD)
     steps, least = runs["greedy_steps"].values, -runs["true_values"].values[0].sum()
     text = f"{_spread(steps)} steps; the optimum is {figure(least)}"
-    return Finding(text, exactly((steps > least).all()))
+    return Finding(text, holds_if((steps > least).all()))
 
 
 def _keeps_changing(results: xr.Dataset) -> Finding:
     runs = select(results, gamma=1, update=STANDARD)
-    mdp = mazes.of(runs)
+    mdp = mazes.first_maze(runs)
     q = features(mdp, "slices").toarray() @ runs["weights"].values
     tied = (q > q.max(2, keepdims=True) - EXACT)[:, ~mdp.terminal]
     best = mdp.q_star(1)[~mdp.terminal]
@@ -130,7 +130,7 @@ def _keeps_changing(results: xr.Dataset) -> Finding:
         f"{_converged(runs)}. Actions tie in {_spread(ties)} cells, "
         f"and in {_spread(harmful)} of them one is not optimal"
     )
-    return Finding(text, exactly((~runs["converged"].values | (harmful > 0)).all()))
+    return Finding(text, holds_if((~runs["converged"].values | (harmful > 0)).all()))
 
 
 def _figure_1a(results: xr.Dataset) -> Iterator[Captioned]:

@@ -12,7 +12,7 @@ from jaxrl_div.report.findings import (
     Claim,
     Finding,
     Publication,
-    exactly,
+    holds_if,
     narrow,
     select,
 )
@@ -35,7 +35,7 @@ def _behaves(case: str, diverges: bool, results: xr.Dataset) -> Finding:
     )
     predicted = found.verdict == "unstable"
     return Finding(
-        text, exactly(predicted == diverges and (measured == diverges).all())
+        text, holds_if(predicted == diverges and (measured == diverges).all())
     )
 
 
@@ -43,12 +43,12 @@ def _grows_as_derived(results: xr.Dataset) -> Finding:
     weight = select(results, expected=True, case="TvR, least squares")["weights"]
     measured, derived = float(weight[0, 0, 0]), (0.9 * (6 - 4 * 0.1) / 5) ** 100
     text = f"after 100 sweeps w = {measured:.6f}, against {derived:.6f}"
-    return Finding(text, exactly(np.isclose(measured, derived, rtol=1e-9)))
+    return Finding(text, holds_if(np.isclose(measured, derived, rtol=1e-9)))
 
 
 def _stays_far(results: xr.Dataset) -> Finding:
     error = float(select(results, expected=True, case="Baird, TDC")["rms_error"][0])
-    return Finding(f"the RMS error is {error:.5f}", exactly(1.8 < error < 2))
+    return Finding(f"the RMS error is {error:.5f}", holds_if(1.8 < error < 2))
 
 
 def _curves(problem: str, results: xr.Dataset) -> Iterator[Captioned]:

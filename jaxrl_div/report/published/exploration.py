@@ -10,13 +10,13 @@ from matplotlib.lines import Line2D
 
 from jaxrl_div.report import charts, gallery
 from jaxrl_div.report.charts import Captioned, Chart
-from jaxrl_div.report.drawing import Keys
+from jaxrl_div.report.drawing import LegendEntries
 from jaxrl_div.report.findings import (
     Claim,
     Finding,
     NotRun,
     Publication,
-    exactly,
+    holds_if,
     narrow,
     select,
 )
@@ -40,7 +40,7 @@ def _diverges(case: str, results: xr.Dataset) -> Finding:
     text = (
         f"{case}: {count} of {seeds} diverged; log Q grows by {growth:+.2f}α an episode"
     )
-    return Finding(text, exactly(2 * count > seeds))
+    return Finding(text, holds_if(2 * count > seeds))
 
 
 def _edge_is_right(case: str, results: xr.Dataset) -> Finding:
@@ -51,10 +51,10 @@ def _edge_is_right(case: str, results: xr.Dataset) -> Finding:
     if not agrees.size:
         raise NotRun
     text = f"{case}: {agrees.sum()} of {agrees.size} cells grow or shrink as predicted"
-    return Finding(text, exactly(agrees.all()))
+    return Finding(text, holds_if(agrees.all()))
 
 
-def _with_edge(chart: Chart, ax: Axes, panel: Panel) -> Keys:
+def _with_edge(chart: Chart, ax: Axes, panel: Panel) -> LegendEntries:
     """A heat map, and over it the γ at which `jd.stability` says stability is lost."""
     chart.draw(ax, panel)
     runs = panel.series[0].results

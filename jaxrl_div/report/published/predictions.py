@@ -6,8 +6,8 @@ from typing import Any
 import xarray as xr
 
 from jaxrl_div.analysis.stability import Stability, stability
-from jaxrl_div.sweep import files
-from jaxrl_div.sweep.study import Study
+from jaxrl_div.study_spec import files
+from jaxrl_div.study_spec.study import Study
 
 SHARED = (
     *("problem", "features", "feature_params", "algorithm", "update", "gamma"),

@@ -11,7 +11,7 @@ from jaxrl_div.report.findings import (
     COMPARED,
     Check,
     Finding,
-    exactly,
+    holds_if,
     narrow,
     positive,
 )
@@ -54,7 +54,7 @@ def _more_often(
 def _never(name: str, labels: dict[str, Any], results: xr.Dataset) -> Finding:
     found = narrow(results, **labels)[name].values
     text = f"{found.sum():,} of {found.size:,} runs"
-    return Finding(_within(labels, text), exactly(not found.any()))
+    return Finding(_within(labels, text), holds_if(not found.any()))
 
 
 def _within(labels: dict[str, Any], text: str) -> str:

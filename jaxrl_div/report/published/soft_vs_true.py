@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis.statistics import Estimate, rate, separation
+from jaxrl_div.analysis.statistics import Estimate, rate, roc_auc
 from jaxrl_div.report import charts
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.findings import (
@@ -62,7 +62,7 @@ def _faults_that_are_caught(name: str, results: xr.Dataset) -> Finding:
 
 def _ranking(name: str, results: xr.Dataset) -> Finding:
     faulty, _, ratio = _runs(name, results)
-    area = separation(ratio[faulty], ratio[~faulty])
+    area = roc_auc(ratio[faulty], ratio[~faulty])
     return _above_half(f"{FAULTS[name]} runs, area under the ROC curve", area, results)
 
 

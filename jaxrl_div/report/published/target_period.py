@@ -14,7 +14,7 @@ from jaxrl_div.report.findings import (
     Finding,
     Publication,
     Verdict,
-    exactly,
+    holds_if,
     narrow,
 )
 from jaxrl_div.report.published.rates import POOLED, more_often, never
@@ -40,7 +40,7 @@ def _copies_at_crossing(agent: str, results: xr.Dataset) -> Finding:
             f"{agent}: all runs crossed at under two periods", Verdict.UNDECIDED
         )
     return Finding(
-        f"{agent}: {', '.join(texts)}", exactly(max(medians) < 2 * min(medians))
+        f"{agent}: {', '.join(texts)}", holds_if(max(medians) < 2 * min(medians))
     )
 
 

@@ -16,7 +16,7 @@ from jaxrl_div.report.findings import (
     Finding,
     Publication,
     Verdict,
-    exactly,
+    holds_if,
     positive,
     select,
 )
@@ -37,7 +37,7 @@ def _count(
 ) -> Finding:
     diverged = select(results, env=env, agent=agent)["soft_diverged"].values
     text = f"{env}, {agent}: {diverged.sum()} of {diverged.size} soft-diverged"
-    return Finding(text, exactly(holds(diverged)))
+    return Finding(text, holds_if(holds(diverged)))
 
 
 def _counts(agents: list[str], holds: Callable[[np.ndarray], bool]) -> list[Check]:
@@ -83,7 +83,7 @@ def _learns_only_if_stable(results: xr.Dataset) -> Finding:
     text = (
         f"{learns.sum()} of {learns.size} runs learn, and {both} of those soft-diverged"
     )
-    return Finding(text, exactly(both == 0) if learns.any() else Verdict.UNDECIDED)
+    return Finding(text, holds_if(both == 0) if learns.any() else Verdict.UNDECIDED)
 
 
 def _learns_despite_diverging(results: xr.Dataset) -> Finding:
@@ -91,7 +91,7 @@ def _learns_despite_diverging(results: xr.Dataset) -> Finding:
     both = (learns & diverged).sum()
     text = f"{both} of the {diverged.sum()} soft-diverged runs learn"
     most = 2 * both > diverged.sum()
-    return Finding(text, exactly(most) if diverged.any() else Verdict.UNDECIDED)
+    return Finding(text, holds_if(most) if diverged.any() else Verdict.UNDECIDED)
 
 
 PUBLICATION = Publication(

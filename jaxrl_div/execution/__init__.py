@@ -1,0 +1,1 @@
+"""Training a study's runs on a machine: plans, resources, progress and executors."""

@@ -1,0 +1,1 @@
+"""What deep learners share: networks, optimisers, replay, and measurements of them."""

@@ -1,0 +1,1 @@
+"""Layers that compute what the plain network does, tuned for XLA on a CPU."""

@@ -1,0 +1,49 @@
+"""Q of the action taken, for one hidden layer on a thin input.
+
+Its backward pass scales the few inputs by the error, and so spares the hidden layer a
+pass that `layers` makes. It is all vector-matrix products.
+
+Shapes: obs [B, D], w1 [D, H], b1 [H], w2 [A, H], b2 [A], action [B].
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrl_div._xla import dot, materialize, stack_by_select, take_unchecked
+from jaxrl_div.learners.deep.fast import layers
+
+
+@jax.custom_vjp
+def q_taken(
+    obs: Array, w1: Array, b1: Array, w2: Array, b2: Array, action: Array
+) -> Array:
+    return _forward(obs, w1, b1, w2, b2, action)[0]
+
+
+def _forward(
+    obs: Array, w1: Array, b1: Array, w2: Array, b2: Array, action: Array
+) -> tuple[Array, tuple[Array, ...]]:
+    hidden = layers.relu(layers.affine(obs, w1, b1))
+    slope = jnp.where(
+        hidden > 0, layers.action_rows(w2, action), 0
+    )  # of Q by each input
+    q = layers.row_dot(hidden, slope) + take_unchecked(b2, action)
+    return materialize(q), (obs, w1, b2, action, hidden, slope)
+
+
+def _backward(saved: tuple[Array, ...], dq: Array) -> tuple[Array | None, ...]:
+    obs, w1, b2, action, hidden, slope = saved
+    dq = materialize(dq)
+    by_action = [materialize(jnp.where(action == a, dq, 0)) for a in range(len(b2))]
+    return (
+        dq[:, None] * layers.times_transposed(slope, w1),
+        stack_by_select([dot(dq * feature, slope) for feature in obs.T]),
+        dot(dq, slope),
+        stack_by_select([dot(share, hidden) for share in by_action]),
+        jnp.stack([share.sum() for share in by_action]),
+        None,
+    )
+
+
+q_taken.defvjp(_forward, _backward)

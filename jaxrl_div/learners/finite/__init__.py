@@ -1,0 +1,1 @@
+"""What learners share when they work on a finite MDP."""

@@ -1,0 +1,18 @@
+"""The registration of the `planning` learner. Importing it does not load JAX."""
+
+from typing import TYPE_CHECKING
+
+from jaxrl_div.learners.planning.settings import PlanningSettings
+from jaxrl_div.learners.spec import LearnerSpec
+
+if TYPE_CHECKING:
+    from jaxrl_div.learners.protocol import Learner
+
+
+def _load() -> "Learner":
+    from jaxrl_div.learners.planning.learner import PLANNING
+
+    return PLANNING
+
+
+SPEC = LearnerSpec(settings=PlanningSettings, load=_load)

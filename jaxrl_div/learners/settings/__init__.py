@@ -1,0 +1,1 @@
+"""The settings that several learners share. Checking them does not load JAX."""

@@ -1,0 +1,1 @@
+"""The description of a study: its settings, axes, seeds and input files."""

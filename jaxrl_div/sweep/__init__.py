@@ -1,1 +1,0 @@
-"""The sweep engine: studies, scheduling and storage, for any learner."""
