@@ -15,4 +15,6 @@ def _load() -> "Learner":
     return DQN
 
 
-SPEC = LearnerSpec(settings=DQNSettings, load=_load)
+SPEC = LearnerSpec(
+    settings=DQNSettings, load=_load, example={"env": "CartPole-v1", "steps": 300}
+)

@@ -15,4 +15,6 @@ def _load() -> "Learner":
     return LINEAR
 
 
-SPEC = LearnerSpec(settings=LinearSettings, load=_load)
+SPEC = LearnerSpec(
+    settings=LinearSettings, load=_load, example={"problem": "baird", "steps": 300}
+)

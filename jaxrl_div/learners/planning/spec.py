@@ -15,4 +15,8 @@ def _load() -> "Learner":
     return PLANNING
 
 
-SPEC = LearnerSpec(settings=PlanningSettings, load=_load)
+SPEC = LearnerSpec(
+    settings=PlanningSettings,
+    load=_load,
+    example={"problem": "baird", "max_sweeps": 30},
+)
