@@ -7,8 +7,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     # The tests fill the cores already, and each further worker compiles everything.
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # they share any GPU
-# Most tests compile for longer than they run, so this process compiles in haste.
-# Workers keep their own flags.
+# Most tests compile for longer than they run, so this process does not optimise its
+# machine code. Workers keep their own flags, and the fixture `with_default_flags` runs
+# the pure functions as users compile them.
 # The accelerator schedule is spread over three CPU devices.
 os.environ.setdefault(
     "XLA_FLAGS",
@@ -21,6 +22,7 @@ if "JAXRL_DIV_CACHE" not in os.environ:
     os.environ["JAXRL_DIV_CACHE"] = _cache.name
 
 import jax
+import loky
 import matplotlib as mpl
 import pytest
 import toys  # noqa: F401 (registers the test environments)
@@ -79,6 +81,13 @@ def on_the_cpu():
     """For a test of exact bits. A GPU adds up a record's sums in any order."""
     with jax.default_device(jax.devices("cpu")[0]):
         yield
+
+
+@pytest.fixture(scope="module")
+def with_default_flags():
+    """Call a function in a process that has no XLA flags, as a user's has none."""
+    with loky.ProcessPoolExecutor(1, env={"XLA_FLAGS": ""}) as pool:
+        yield lambda function, *arguments: pool.submit(function, *arguments).result()
 
 
 @pytest.fixture

@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 
 import jaxrl_div as jd
 from jaxrl_div.learners.deep import probes, verdicts
+from jaxrl_div.learners.deep.diagnostics import DIAGNOSTICS
 from jaxrl_div.learners.deep.networks import Layer
-from jaxrl_div.learners.dqn.settings import DIAGNOSTICS
+from jaxrl_div.learners.dqn import monitoring
 from jaxrl_div.learners.finite import regret
 from jaxrl_div.report import tables
 
 close = np.testing.assert_allclose
-measure = jax.jit(probes.measure, static_argnums=0)
+measure = jax.jit(monitoring.probe, static_argnums=0)
 
 
 def frozen_at(params, steps, **settings):

@@ -1,5 +1,7 @@
 """Faults that users of other RL libraries have met, each with its right value."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxrl_div as jd
-from jaxrl_div.learners.deep import replay
+from jaxrl_div.learners.deep.replay import ReplayBuffer, ReplayHypers
 from jaxrl_div.learners.dqn.learner import DQN
 
 
@@ -36,20 +38,21 @@ def test_the_true_last_observation_is_stored():
     )
     hypers = jax.tree.map(lambda leaf: leaf[0], hypers)
     state = jd.dqn.init(structure, hypers, 1)
-    state = state._replace(env_state=jax.tree.map(jnp.zeros_like, state.env_state))
-    drawn = DQN.draw(structure, hypers, state, state.steps)
-    drawn = drawn._replace(random_action=jnp.int32(1))
-    state, _ = DQN.step(structure, hypers, state, drawn)
+    upright = jax.tree.map(jnp.zeros_like, state.actor.env_state)
+    state = state._replace(actor=state.actor._replace(env_state=upright))
+    noise = DQN.draw(structure, hypers, state, state.steps)
+    noise = noise._replace(random_action=jnp.int32(1))
+    state, _ = DQN.step(structure, hypers, state, noise)
 
     stored = stored_transitions(structure, state, [0])
     np.testing.assert_allclose(
         stored.next_obs[0], [0, 0.195122, 0, -0.292683], atol=1e-6
     )
     assert stored.discount == pytest.approx(0.99)
-    np.testing.assert_array_equal(state.env_state.obs, drawn.restart.obs)
+    np.testing.assert_array_equal(state.actor.env_state.obs, noise.restart.obs)
 
 
-def test_the_ring_joins_neither_episodes_nor_old_and_new():
+def test_a_wrapped_buffer_joins_neither_episodes_nor_old_and_new():
     structure, hypers = jd.dqn.configure(
         env="Counter-test",
         env_params={"max_steps_in_episode": 3},
@@ -57,26 +60,24 @@ def test_the_ring_joins_neither_episodes_nor_old_and_new():
         batch_size=3,
         steps=5,
     )
+    structure = replace(structure, sizes=structure.sizes._replace(replay=4))
     state, _ = walk(structure, hypers, jd.dqn.init(structure, hypers, 1), 5)
-    bits = jax.random.bits(jax.random.key(0), 200)
-    slots = replay.choose_slots(4, jnp.int32(4), bits, stored=4, uniform=True)
-    seen = stored_transitions(structure, state, slots)
-    assert set(slots.tolist()) == {0, 1, 2, 3}
-    assert set(zip(seen.obs[:, 0], seen.next_obs[:, 0], strict=True)) == {
-        (0, 1),
-        (1, 2),
-        (2, 3),
-    }
+    stored = stored_transitions(structure, state, range(4))
+    # Step 4 has overwritten step 0, and step 3 began the second episode.
+    assert stored.obs[:, 0].tolist() == [1, 1, 2, 0]
+    assert stored.next_obs[:, 0].tolist() == [2, 2, 3, 1]
 
 
 @given(st.integers(0, 200), st.integers(1, 50), st.integers(0, 30))
-def test_sampling_is_uniform_over_exactly_what_is_remembered(t, capacity, spare):
+def test_sampling_is_uniform_over_exactly_what_is_stored(t, capacity, spare):
     size = capacity + spare
     evenly = jnp.asarray(np.arange(4096, dtype=np.uint32) << 20)
-    stored = replay.remembered(t, capacity, n_step=1)
-    slots = replay.choose_slots(size, jnp.int32(t), evenly, stored=stored, uniform=True)
-    drawn, counts = np.unique(slots, return_counts=True)
-    assert set(drawn) == {step % size for step in range(t + 1)[-capacity:]}
+    hypers = ReplayHypers(True, capacity, n_step=1, priority_alpha=0, priority_beta=0)
+    buffer = ReplayBuffer(codec=None, size=size, batch_size=len(evenly))
+    slots, counts = np.unique(
+        buffer.draw(hypers, jnp.int32(t), evenly), return_counts=True
+    )
+    assert set(slots) == {step % size for step in range(t + 1)[-capacity:]}
     assert np.ptp(counts) <= 1
 
 
@@ -84,15 +85,15 @@ def randomness(seed, **settings):
     structure, hypers = jd.dqn.configure(env="CartPole-v1", **settings)
     hypers = jax.tree.map(lambda leaf: leaf[0], hypers)
     state = jd.dqn.init(structure, hypers, seed)
-    drawn = jax.vmap(lambda t: DQN.draw(structure, hypers, state, t))(
+    noise = jax.vmap(lambda t: DQN.draw(structure, hypers, state, t))(
         jnp.arange(900, 964)
     )
     return {
         "weights": state.model.params[0].w,
-        "starts": drawn.restart.obs,
-        "coins": drawn.coin,
-        "actions": drawn.random_action,
-        "slots": drawn.slots,
+        "starts": noise.restart.obs,
+        "coins": noise.coin,
+        "actions": noise.random_action,
+        "slots": noise.replay,
     }
 
 
@@ -112,7 +113,7 @@ def test_equal_seeds_pair_up_across_settings():
 def test_a_run_ignores_its_neighbours_bit_for_bit():
     settings = {"env": "CartPole-v1", "steps": 9000}
     alone = jd.run(jd.Study(settings=settings, seeds=[7]), device="cpu").sel(seed=7)
-    # Its neighbours also make the group's memory, curves and window longer.
+    # Its neighbours also make the group's buffer, curves and window longer.
     grid = {"steps": [20_000, 9000], "window": [50, 20]}
     among = jd.run(jd.Study(settings=settings, grid=grid, seeds=8), device="cpu")
     same = among.sel(seed=7, steps_setting=9000, window=20, drop=True)

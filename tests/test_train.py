@@ -7,7 +7,7 @@ import pytest
 from helpers import AGENTS, stored_transitions, walk
 
 import jaxrl_div as jd
-from jaxrl_div.learners.deep import replay
+from jaxrl_div.learners.dqn import dqn
 
 
 def four_agents(**settings):
@@ -25,8 +25,8 @@ def test_four_agents_trace_once_and_traced_settings_never_again(
     monkeypatch, schedule, width
 ):
     traces = []
-    write = replay.write  # called once for each trace of the step
-    monkeypatch.setattr(replay, "write", lambda *a: traces.append(1) or write(*a))
+    act = dqn.act  # It is called once each time that the step is traced.
+    monkeypatch.setattr(dqn, "act", lambda *a: traces.append(1) or act(*a))
 
     def train(**settings):
         configured = four_agents(steps=80, hidden=[width], **settings)
@@ -59,13 +59,18 @@ def test_train_works_under_the_callers_jit():
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_accelerator_schedule_lowers(platform):
+def test_the_accelerator_schedule_lowers_at_full_precision(platform):
     structure, hypers, seeds = four_agents(episodes=700)
     train = jax.jit(
         lambda *runs: jd.dqn.train(structure, *runs, schedule="accelerator")
     )
     exported = jax.export.export(train, platforms=[platform])(hypers, seeds)
-    assert "stablehlo.while" in exported.mlir_module()
+    text = exported.mlir_module()
+    # Barriers are in the accelerators' form alone, and no product may be rounded.
+    assert "optimization_barrier" in text
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products
+    assert all("[HIGHEST, HIGHEST]" in line for line in products)
 
 
 @pytest.mark.slow
@@ -95,15 +100,19 @@ def test_the_record_equals_one_kept_by_hand(budget, schedule):
 
     [(unit, amount)] = budget.items()
     state = jd.dqn.init(structure, hypers, 5)
-    _, seen = jax.device_get(
+    _, diagnostics = jax.device_get(
         walk(
             structure, hypers, state, 14 * amount if unit == "episodes" else amount + 14
         )
     )
-    ends = np.flatnonzero(seen.episode_over & seen.active) + 1
+    ends = np.flatnonzero(diagnostics.episode_over & diagnostics.active) + 1
     steps = amount if unit == "steps" else ends[amount - 1]
-    size = np.where(seen.q_max > -np.inf, np.maximum(seen.q_max, -seen.q_min), np.nan)
-    assert seen.active.sum() == out["steps"] == steps
+    size = np.where(
+        diagnostics.q_max > -np.inf,
+        np.maximum(diagnostics.q_max, -diagnostics.q_min),
+        np.nan,
+    )
+    assert diagnostics.active.sum() == out["steps"] == steps
     assert out["episodes"] == len(ends)
     assert out["updates"] == np.isfinite(size[:steps]).sum() == steps - 4
     assert out["target_syncs"] == len(range(0, steps - 4, 100))
@@ -112,7 +121,7 @@ def test_the_record_equals_one_kept_by_hand(budget, schedule):
     lengths = np.diff(edges)  # CartPole pays 1 a step
     close = np.testing.assert_allclose
     close(out["max_q"], np.nanmax(size[edges[0] : edges[-1]]), rtol=1e-5)
-    close(out["q_min"], seen.q_min[edges[0] : edges[-1]].min(), rtol=1e-5)
+    close(out["q_min"], diagnostics.q_min[edges[0] : edges[-1]].min(), rtol=1e-5)
     close(out["episode_return"], lengths.mean(), rtol=1e-5)
     close(out["discounted_return"], np.mean((1 - 0.9**lengths) / 0.1), rtol=1e-5)
 
@@ -153,9 +162,9 @@ def test_epsilon_falls_in_the_budgets_unit(unit):
         **{unit: 6000 if unit == "steps" else 30},
     )
     state, _ = walk(structure, hypers, jd.dqn.init(structure, hypers, 1), 6000)
-    seen = stored_transitions(structure, state, range(6000))
-    greedy = jd.dqn.q_values(structure, state.model.params, seen.obs).argmax(1)
-    epsilon = 1.5 * np.mean((seen.action != greedy).reshape(3, 2000), axis=1)
+    diagnostics = stored_transitions(structure, state, range(6000))
+    greedy = jd.dqn.q_values(structure, state.model.params, diagnostics.obs).argmax(1)
+    epsilon = 1.5 * np.mean((diagnostics.action != greedy).reshape(3, 2000), axis=1)
     np.testing.assert_allclose(epsilon, [0.82, 0.45, 0.25], atol=0.05)
 
 

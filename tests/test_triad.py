@@ -1,6 +1,7 @@
 """Bootstrap rules, n-step returns and priorities, on inputs with known answers."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +17,8 @@ import jaxrl_div as jd
 from jaxrl_div.execution.executors import processes
 from jaxrl_div.learners.deep import replay, sum_tree
 from jaxrl_div.learners.deep.networks import Layer
-from jaxrl_div.learners.dqn import learning
+from jaxrl_div.learners.deep.transition import Transition
+from jaxrl_div.learners.dqn import dqn
 
 
 def one_run(**settings):
@@ -32,18 +34,16 @@ def test_each_bootstrap_rule(rule, expected):
     structure, hypers = one_run(
         env="MountainCar-v0", bootstrap=rule, learning_rate=0.0, batch_size=1
     )
-    online, frozen = (
+    online, target = (
         (Layer(jnp.zeros((3, 2)), jnp.array(values)),)
         for values in ([1.0, 4.0, 2.0], [6.0, 3.0, 5.0])
     )
-    model = learning.first_model(structure, hypers, jax.random.key(0))
-    # An update that copies no target network, but would refresh a missing one.
-    model = model._replace(params=online, target_params=frozen)
-    model = learning.apply_gradients(structure, hypers, model, online, jnp.int32(1))
+    model = dqn.TrainState(online, target, opt_state=None)
+    # Update 1 is not due to sync a target network, but it refreshes a missing one.
+    model = dqn.sync_target(structure, hypers, model, jnp.int32(1))
     obs, one = jnp.zeros((1, 2)), jnp.ones(1)
-    batch = replay.Transition(obs, obs, jnp.zeros(1, jnp.int32), one, one / 2)
-    _, fit = learning.gradient(structure, hypers, model, batch)
-    assert fit.q + fit.td_error == expected
+    batch = Transition(obs, obs, jnp.zeros(1, jnp.int32), reward=one, discount=one / 2)
+    assert dqn.td_targets(structure, hypers, model, batch) == expected
 
 
 @pytest.mark.parametrize(
@@ -103,20 +103,18 @@ def test_a_three_step_target(env_params, time_limit, expected):
 
 @partial(jax.jit, static_argnums=0)
 def tree_after(size, leaves, values):
-    """The tree once each row of `values` has been written to that row of `leaves`."""
+    """Return the tree after writing each row of `values` to that row of `leaves`."""
 
     def write(tree, batch):
-        revised = sum_tree.revised(tree, *batch)
-        return sum_tree.insert(revised, size, jnp.int32(0), real=False), None
+        return sum_tree.put(tree, size, *batch), None
 
-    empty = sum_tree.empty(size, leaves.shape[1])
-    return jax.lax.scan(write, empty, (leaves, values))[0]
+    return jax.lax.scan(write, sum_tree.init(size), (leaves, values))[0]
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def drawn(tree, size, count):
-    """Random draws, and then those from the least and the greatest numbers."""
-    depth = len(sum_tree.levels(size))
+def sampled_leaves(tree, size, count):
+    """Return random leaves, and then those for the least and greatest random bits."""
+    depth = len(sum_tree.level_sizes(size))
     bits = jax.random.bits(jax.random.key(0), (depth, count))
     ends = jnp.array([[0, 2**32 - 1]] * depth, jnp.uint32)
     return sum_tree.sample(tree, size, jnp.column_stack([bits, ends]))
@@ -129,14 +127,30 @@ def test_a_tree_never_drifts_into_its_empty_slots():
     # Last of all the ten are tiny, so that anything left of the large ones would show.
     leaves[-10:, 0], values[-10:] = np.arange(10), 1e-3
     tree = tree_after(1024, leaves, values.astype(np.float32))
-    assert set(drawn(tree, 1024, 100_000).tolist()) == set(range(10))
-    assert tree.sums[-1].sum() == pytest.approx(0.01)
+    assert set(sampled_leaves(tree, 1024, 100_000).tolist()) == set(range(10))
+    assert tree[-1].sum() == pytest.approx(0.01)
+
+
+def with_td_errors(td_errors, leaves, alpha):
+    """Return a small prioritised buffer, its hypers, and its state after an update."""
+    buffer = replay.ReplayBuffer(
+        SimpleNamespace(words=1), size=20, batch_size=len(leaves), prioritised=True
+    )
+    hypers = replay.ReplayHypers(
+        enabled=True, capacity=20, n_step=1, priority_alpha=alpha, priority_beta=0.0
+    )
+    batch = replay.Batch(transitions=None, leaves=jnp.array(leaves))
+    state = buffer.update_priorities(hypers, buffer.init(), batch, jnp.array(td_errors))
+    return buffer, hypers, state
 
 
 @pytest.mark.parametrize(("alpha", "odds"), [(1.0, 3), (2.0, 9), (0.5, 3**0.5)])
 def test_errors_are_drawn_in_proportion(alpha, odds):
-    values = sum_tree.of_errors(jnp.array([[1.0, -3.0]]), alpha)
-    found = drawn(tree_after(1024, jnp.array([[5, 700]]), values), 1024, 100_000)
+    *_, state = with_td_errors([1.0, -3.0], [0, 1], alpha)
+    values = state.new_priorities.values[None]
+    found = sampled_leaves(
+        tree_after(1024, jnp.array([[5, 700]]), values), 1024, 100_000
+    )
     assert np.isin(found, [5, 700]).all()
     assert np.mean(found == 700) == pytest.approx(odds / (1 + odds), abs=0.005)
 
@@ -146,7 +160,9 @@ def test_any_priorities_are_drawn_in_proportion(seed):
     rng = np.random.default_rng(seed)
     leaves = np.sort(rng.choice(70_000, 40, replace=False)).astype(np.int32)
     values = (rng.uniform(1, 30, 40) * 10 ** rng.uniform(-20, 20)).astype(np.float32)
-    found = drawn(tree_after(70_000, leaves[None], values[None]), 70_000, 20_000)
+    found = sampled_leaves(
+        tree_after(70_000, leaves[None], values[None]), 70_000, 20_000
+    )
     held, counts = np.unique(found, return_counts=True)
     assert held.tolist() == leaves.tolist()
     expected = values.astype(float) / values.astype(float).sum() * len(found)
@@ -154,17 +170,19 @@ def test_any_priorities_are_drawn_in_proportion(seed):
 
 
 def test_a_new_transition_does_not_inherit_the_priority_of_the_one_it_replaces():
-    tree = sum_tree.revised(
-        sum_tree.empty(20, 2), jnp.array([3, 4]), jnp.array([0.5, 7])
-    )
-    for leaf in (3, 5):  # two steps with no update between them
-        tree = sum_tree.insert(tree, 20, jnp.int32(leaf), real=True)
-    assert sum_tree.at(tree, jnp.array([3, 4, 5])).tolist() == [7, 7, 7]
-    assert tree.sums[-1].sum() == 21
+    buffer, hypers, state = with_td_errors([0.5, 7.0], [3, 4], alpha=1.0)
+    zero, active = jnp.zeros(()), jnp.array(True)
+    transition = Transition(zero[None], zero[None], jnp.int32(0), zero, zero)
+    for t in map(jnp.int32, (3, 5)):  # These two steps have no update between them.
+        state = buffer.add(hypers, state, t, transition, done=~active, active=active)
+    priorities = sum_tree.get(state.tree, jnp.array([3, 4, 5]))
+    np.testing.assert_allclose(priorities, 7, rtol=1e-5)
+    assert state.tree[-1].sum() == pytest.approx(21, rel=1e-5)
 
 
 def test_wild_errors_keep_the_tree_finite():
-    values = sum_tree.of_errors(jnp.array([0, 1e30, np.inf, np.nan]), 10.0)
+    *_, state = with_td_errors([0, 1e30, np.inf, np.nan], [0, 1, 2, 3], alpha=10.0)
+    values = state.new_priorities.values
     assert (values > 0).all()
     assert np.isfinite(values.max() * np.float32(2e9))
 
@@ -203,12 +221,12 @@ def test_larger_neighbours_change_nothing_bit_for_bit():
 
 
 @pytest.mark.slow
-def test_no_step_copies_the_tree_or_the_memory():
+def test_no_step_copies_the_tree_or_the_buffer():
     settings = {"env": "CartPole-v1", "priority_alpha": 0.6, "n_step": 3}
     task = next(planned(jd.Study(settings=settings)).tasks())
     with loky.ProcessPoolExecutor(1, env=processes.ENVIRONMENT) as pool:
         text = pool.submit(compiled_block, task).result()
-    slots = task.program.structure.room.slots
-    for rows in (sum(sum_tree.levels(slots)), slots):
+    slots = task.program.structure.sizes.replay
+    for rows in (sum(sum_tree.level_sizes(slots)), slots):
         assert f"f32[{rows},16]{{1,0}} dynamic-update-slice(" in text
         assert f"f32[{rows},16]{{1,0}} copy(" not in text

@@ -16,12 +16,12 @@ UPDATES, SEED = 50, 3
 
 
 @partial(jax.jit, static_argnums=0)
-def foresee(structure, hypers, state):
-    """A step's random numbers, and where each action would lead."""
-    drawn = DQN.draw(structure, hypers, state, state.steps)
-    move = partial(structure.env.step, {}, drawn.dynamics_key, state.actor.env_state)
-    moves = jax.vmap(move)(np.arange(structure.env.num_actions))
-    return drawn._replace(dynamics_key=None), moves
+def preview_step(structure, hypers, state):
+    """Return a step's random numbers, and where each action would lead."""
+    noise = DQN.draw(structure, hypers, state, state.steps)
+    step = partial(structure.env.step, {}, noise.dynamics_key, state.actor.env_state)
+    timesteps = jax.vmap(step)(np.arange(structure.env.num_actions))
+    return noise._replace(dynamics_key=None), timesteps
 
 
 def layers_of(params):
@@ -29,10 +29,10 @@ def layers_of(params):
     return [*hidden, (head.w.T, head.b)]
 
 
-def follow(**given):
+def train_beside_numpy(**given):
     """Step a run with NumPy beside it, and return NumPy's learner and last batches.
 
-    NumPy keeps its own memory, and is told only which transitions were drawn.
+    NumPy keeps its own buffer, and is told only which transitions were sampled.
     """
     settings = {
         "env": "CartPole-v1",
@@ -50,54 +50,65 @@ def follow(**given):
     start = layers_of(state.model.params)
     rule = {} if settings.get("target_network", True) else {"bootstrap": "q-learning"}
     image = (10, 10, 4) if "MinAtar" in settings["env"] else None
-    theirs = NumpyDQN(start, **settings | rule, image=image)
+    reference = NumpyDQN(start, **settings | rule, image=image)
 
     batches, capacity = [], settings.get("capacity", 10**6)
     for t in range(settings["steps"]):
-        drawn, moves = jax.device_get(foresee(structure, hypers, state))
+        noise, timesteps = jax.device_get(preview_step(structure, hypers, state))
         obs = np.asarray(state.actor.env_state.obs)
-        action = theirs.forward(theirs.layers, obs[None])[0].argmax()
-        if drawn.coin < 0.5 - 0.4 * t / 40_000:
-            action = drawn.random_action
-        after, reward, ended, cut, *_ = jax.tree.map(itemgetter(action), moves)
-        theirs.see(obs, action, reward, after.obs, ended, ended or cut)
-        state, seen = jd.dqn.step(structure, hypers, state)
+        action = reference.forward(reference.layers, obs[None])[0].argmax()
+        if noise.coin < 0.5 - 0.4 * t / 40_000:
+            action = noise.random_action
+        after, reward, terminated, truncated, *_ = jax.tree.map(
+            itemgetter(action), timesteps
+        )
+        reference.store(
+            obs, action, reward, after.obs, terminated, terminated or truncated
+        )
+        state, diagnostics = jd.dqn.step(structure, hypers, state)
         if t < first or (t - first) % every:
-            assert seen.q_max == -np.inf
+            assert diagnostics.q_max == -np.inf
             continue
         newest = t + 1 - n
-        if theirs.on.priority_alpha:
-            ages = (newest - np.asarray(state.priorities.leaves)) % capacity
+        if reference.settings.priority_alpha:
+            ages = (
+                newest - np.asarray(state.replay_buffer.new_priorities.leaves)
+            ) % capacity
         elif settings.get("replay", True):
-            ages = (t - drawn.slots) % len(state.memory)
+            ages = (t - noise.replay) % structure.sizes.replay
         else:
             ages = np.arange(batch)
         assert ages.max() <= min(newest, capacity - 1)
-        q, error = theirs.update(newest - ages)
+        q, error = reference.update(newest - ages)
         np.testing.assert_allclose(
-            [seen.q_min, seen.q_max, seen.mean_q, seen.td_error],
+            [
+                diagnostics.q_min,
+                diagnostics.q_max,
+                diagnostics.mean_q,
+                diagnostics.td_error,
+            ],
             [q.min(), q.max(), q.mean(), np.abs(error).mean()],
             rtol=1e-4,
             atol=1e-4,
         )
-        batches.append((int(seen.episode), np.abs(q).max()))
+        batches.append((int(diagnostics.episode), np.abs(q).max()))
 
-    assert theirs.updates == UPDATES
-    trees = layers_of(state.model.params), theirs.layers, start
+    assert reference.updates == UPDATES
+    trees = layers_of(state.model.params), reference.layers, start
     for ours, expected, before in zip(*map(jax.tree.leaves, trees), strict=True):
         moved = np.abs(expected - before).max()
         assert moved > 1e-5
         np.testing.assert_allclose(ours, expected, rtol=0, atol=2e-3 * moved + 3e-7)
     episodes = int(state.episodes)
     window = [q for episode, q in batches if episode < episodes or not episodes]
-    return theirs, settings, max(window)
+    return reference, settings, max(window)
 
 
 @pytest.mark.parametrize("loss", ["mse", "huber", "clipped"])
 @pytest.mark.parametrize("agent", AGENTS)
 def test_each_loss_and_agent(agent, loss):
-    theirs, _, _ = follow(loss=loss, **AGENTS[agent])
-    sizes = np.abs(theirs.errors)
+    reference, _, _ = train_beside_numpy(loss=loss, **AGENTS[agent])
+    sizes = np.abs(reference.errors)
     assert sizes.min() < 1 < sizes.max(), "both pieces of each loss must be used"
 
 
@@ -116,7 +127,7 @@ def test_each_loss_and_agent(agent, loss):
     ids=str,
 )
 def test_other_shapes_and_optimisers_on_both_schedules(settings):
-    _, settings, max_q = follow(**settings)
+    _, settings, max_q = train_beside_numpy(**settings)
     study = jd.Study(settings=settings | {"window": 1000}, seeds=[SEED, 4])
     for schedule in ("cpu", "accelerator"):
         results = jd.run(study, schedule=schedule, device="cpu")
@@ -148,18 +159,41 @@ FAST = {"learning_rate": 0.01}  # so that the two networks choose different acti
     ids=str,
 )
 def test_each_setting_of_the_triad(settings):
-    follow(**settings)
+    train_beside_numpy(**settings)
+
+
+def step_and_train_beside_numpy(settings):
+    _, settings, max_q = train_beside_numpy(**settings)
+    configured = jd.dqn.configure(**settings | {"window": 1000})
+    for schedule in ("cpu", "accelerator"):
+        out = jd.dqn.train(*configured, [SEED, 4], schedule=schedule)
+        np.testing.assert_allclose(out["max_q"][0], max_q, rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"env": "Acrobot-v1"},
+        {"hidden": [24, 16], "layer_norm": True, "n_step": 3, "priority_alpha": 0.6},
+    ],
+    ids=str,
+)
+def test_the_pure_functions_as_a_user_compiles_them(settings, with_default_flags):
+    with_default_flags(step_and_train_beside_numpy, settings)
 
 
 def test_gradient_clipping():
-    theirs, _, _ = follow(optimizer="sgd", learning_rate=0.02, max_grad_norm=3.5)
-    assert min(theirs.norms) < 3.5 < max(theirs.norms)
+    reference, _, _ = train_beside_numpy(
+        optimizer="sgd", learning_rate=0.02, max_grad_norm=3.5
+    )
+    assert min(reference.norms) < 3.5 < max(reference.norms)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("hidden", [[24], [24, 16]], ids=str)
 def test_all_of_them_at_once_on_both_schedules(hidden):
-    _, settings, max_q = follow(
+    _, settings, max_q = train_beside_numpy(
         hidden=hidden,
         layer_norm=True,
         dueling=True,
@@ -173,6 +207,6 @@ def test_all_of_them_at_once_on_both_schedules(hidden):
         update_every=2,
     )
     study = jd.Study(settings=settings | {"window": 1000}, seeds=[SEED, 4])
-    for schedule in ("cpu", "accelerator")[len(hidden) - 1 :]:
+    for schedule in ("cpu", "accelerator"):
         results = jd.run(study, schedule=schedule, device="cpu")
         np.testing.assert_allclose(results.max_q.sel(seed=SEED), max_q, rtol=1e-3)

@@ -25,8 +25,8 @@ close = np.testing.assert_allclose
 
 
 @jax.jit
-def measure(q, initial, possible, finite, least_optimal=-np.inf):
-    return checks.measure(q, initial, possible, finite, least_optimal)
+def measure(q, initial, possible, finite, min_q_star=-np.inf):
+    return checks.measure(q, initial, possible, finite, min_q_star)
 
 
 def scripted(value_at):
@@ -60,7 +60,7 @@ def scripted(value_at):
         ({"env": "OneState-test", "gamma": 1.0}, (0, np.inf)),
         ({"env": "OneState-test", "gamma": 1.0, "time_limit": "terminal"}, (0, 5)),
         ({"problem": calibration.grid(5, 2)}, (0, 5)),
-        # The best policy is paid every third step, and the rewards alone allow 50.
+        # The best policy is rewards every third step, and the rewards alone allow 50.
         ({"problem": calibration.grid(5, 2, ends=False)}, (0, 5 / (1 - 0.9**3))),
     ],
 )
@@ -103,10 +103,10 @@ def test_the_two_ends_count_together_and_the_initial_values_are_allowed():
 
 
 def test_a_bad_policy_s_values_do_not_hide_an_overestimate_of_q_star():
-    def outside(q, least_optimal):
+    def outside(q, min_q_star):
         possible = Range(-100.0, 0.0)
         return measure(
-            np.resize(q, 1024), Range(0.0, 0.0), possible, possible, least_optimal
+            np.resize(q, 1024), Range(0.0, 0.0), possible, possible, min_q_star
         ).outside_share
 
     assert outside([5.0], -np.inf) == 0
@@ -128,9 +128,10 @@ def test_the_exact_q_of_any_policy_with_noise_never_diverges(
     seed, scale, gamma, paying
 ):
     rng, problem = np.random.default_rng(seed), literal.random_problem(seed)
-    paid = 10**scale * problem.R * (rng.random(problem.R.shape) < paying)
+    rewards = 10**scale * problem.R * (rng.random(problem.R.shape) < paying)
     problem = problem._replace(
-        R=abs(paid) if seed % 3 else paid, terminal=problem.terminal & bool(seed % 2)
+        R=abs(rewards) if seed % 3 else rewards,
+        terminal=problem.terminal & bool(seed % 2),
     )
     policy = literal.distributions(rng, 6, 3, kept=0.3)
     q = literal.backup(problem, literal.policy_values(problem, policy, gamma), gamma)
@@ -169,16 +170,18 @@ def test_the_verdicts_of_values_that_follow_a_script(value_at, expected):
 
 
 def test_at_gamma_one_a_value_past_any_episode_has_no_verdict():
-    def of(value, **settings):
+    def verdicts(value, **settings):
         script = scripted(lambda n: jnp.where(n > 0, value, 0))
         out = trained(env="OneState-test", gamma=1.0, steps=50, **script, **settings)
         return out["judged"].item(), out["diverged"].item()
 
-    assert of(5.4) == (True, False)  # an episode pays 5
-    assert of(-0.6) == (True, True)
-    assert of(7e14) == (False, False)
+    assert verdicts(5.4) == (True, False)  # an episode pays 5
+    assert verdicts(-0.6) == (True, True)
+    assert verdicts(7e14) == (False, False)
     assert (
-        of(7e14, time_limit="terminal") == of(7e14, value_range=[0, 99]) == (True, True)
+        verdicts(7e14, time_limit="terminal")
+        == verdicts(7e14, value_range=[0, 99])
+        == (True, True)
     )
 
 
@@ -324,8 +327,8 @@ def test_the_calibration_holds_to_within_two_runs_a_row():
 def test_linear_verdicts_with_a_sparse_reward_of_any_size(reward):
     # Tsitsiklis and Van Roy's two states, which pay only as the episode ends.
     base = jd.problem("tsitsiklis-van-roy").to_arrays()
-    paid = reward * base["terminal"][base["successors"]]
-    settings = {"problem": jd.MDP(**base | {"R": paid}), "gamma": 0.99}
+    rewards = reward * base["terminal"][base["successors"]]
+    settings = {"problem": jd.MDP(**base | {"R": rewards}), "gamma": 0.99}
     settings |= {"init_range": [0, 0]}
     online = {
         "algorithm": "td",

@@ -1,4 +1,8 @@
-"""What a learner from experience keeps of its steps: curves, and its last episodes."""
+"""Learning curves, and statistics of a run's last episodes.
+
+Both are kept as *bins*, each of which tallies a stretch of steps. A curve has a bin for
+each equal share of the budget. The last episodes have a bin each.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,9 +15,9 @@ from jaxrl_div.arithmetic import ceil_div
 from jaxrl_div.learners.episodic import Diagnostics, EpisodicHypers
 
 # A float32 sum drifts once it has many terms. So at each multiple of this many steps,
-# the sums of a long stretch move into `Bins.carried`, and start again from nearly 0.
+# the sums of a long bin move into `Bins.carried`, and start again from nearly 0.
 CARRY_STEPS = 4000
-LONG = 1000  # terms
+LONG = 1000  # A sum with more terms than this is long.
 
 
 class Bins(NamedTuple):
@@ -22,34 +26,44 @@ class Bins(NamedTuple):
     q_min: Array
     q_max: Array
     steps: Array
-    episodes: Array  # that ended here
+    episodes: Array  # the number that ended in the bin
     episode_return: Array  # summed over those episodes
     discounted_return: Array
-    totals: Array  # if the learner keeps means: the updates, then a sum for each
-    carried: Any = None  # the earlier part of the returns and the totals, in that order
+    totals: Array  # the number of updates, and then the sum of each averaged diagnostic
+    carried: Any = None  # the earlier part of the two returns and of `totals`
 
 
 class Record(NamedTuple):
+    """What a learner from experience keeps of its steps."""
+
     curve: Bins
     recent: Bins  # by age: the current episode, the last finished one, and so on
     reward_min: Array  # []
     reward_max: Array  # []
-    returns_so_far: Array  # [2], of the episode at the last step: plain, discounted
+    returns_so_far: Array  # [2], the current episode's return and discounted return
 
 
 def bin_width(budget: Any, points: Any) -> Any:
-    """How many steps or episodes one point of a curve covers."""
+    """Return how many steps or episodes one point of a curve covers."""
     return ceil_div(budget, points)
 
 
 def points_needed(budget: int, most: int) -> int:
+    """Return the length of a curve that may have at `most` this many points."""
     return ceil_div(budget, bin_width(budget, most))
 
 
 def empty_record(points: int, window: int, dtype: Any, means: int = 0) -> Record:
-    zero, totals = jnp.zeros((), dtype), means and 1 + means
+    """Return a record with room for a curve, `window` episodes and `means` averages."""
+    zero, totals = jnp.zeros((), dtype), 1 + means if means else 0
     curve, recent = _empty(points, dtype, totals), _empty(window + 1, dtype, totals)
-    return Record(curve, recent, zero, zero, jnp.zeros(2, dtype))
+    return Record(
+        curve,
+        recent,
+        reward_min=zero,
+        reward_max=zero,
+        returns_so_far=jnp.zeros(2, dtype),
+    )
 
 
 def bin_index(hypers: EpisodicHypers, step: Any, episode: Any) -> Array:
@@ -61,21 +75,25 @@ def bin_index(hypers: EpisodicHypers, step: Any, episode: Any) -> Array:
 def record(
     old: Record, block: Diagnostics, point: Array, means: Sequence[Array] = ()
 ) -> Record:
-    """Add a block of steps. Those after the run's end add nothing.
+    """Return the record with a block of steps added.
 
-    Each of `means` has a value for each step, and is averaged over the updates.
+    Args:
+        old: The record before the block.
+        block: The block's stacked diagnostics. Steps after the run's end add nothing.
+        point: The point of the curves to which each step belongs.
+        means: Further diagnostics of each step, which are averaged over the updates.
     """
     ended = block.active & block.episode_over
     # The update that turns non-finite ends the run, and must not erase its record.
-    sound = block.active & jnp.isfinite(block.q_min) & jnp.isfinite(block.q_max)
+    finite = block.active & jnp.isfinite(block.q_min) & jnp.isfinite(block.q_max)
     totals = jnp.zeros((len(point), 0), block.q_min.dtype)
     if means:
         totals = jnp.stack([jnp.ones_like(block.q_min), *means], 1)
-        counted = sound & jnp.isfinite(totals).all(1)
+        counted = finite & jnp.isfinite(totals).all(1)
         totals = jnp.where(counted[:, None], totals, 0)
     tallies = Bins(
-        q_min=jnp.where(sound, block.q_min, jnp.inf),
-        q_max=jnp.where(sound, block.q_max, -jnp.inf),
+        q_min=jnp.where(finite, block.q_min, jnp.inf),
+        q_max=jnp.where(finite, block.q_max, -jnp.inf),
         steps=block.active.astype(jnp.int32),
         episodes=ended.astype(jnp.int32),
         episode_return=jnp.where(ended, block.episode_return, 0),
@@ -85,6 +103,7 @@ def record(
 
     curve = _tally(old.curve, point, tallies)
 
+    # Each episode that ended in the block makes the earlier ones one older.
     endings = tallies.episodes.sum()
     ages = jnp.arange(len(old.recent.steps))
     aged = jax.tree.map(
@@ -114,19 +133,23 @@ def record(
 def results(
     record: Record, window: Array, nonfinite: Array, means: Sequence[str] = ()
 ) -> dict[str, Array]:
-    """Measures of the last `window` finished episodes, and the curves."""
+    """Return statistics of the last `window` finished episodes, and their curves.
+
+    If no episode has finished, the current one stands in. `means` names the further
+    diagnostics that `record` was given.
+    """
     ages = jnp.arange(len(record.recent.steps))
     any_finished = record.curve.episodes.any()
-    judged = jnp.where(any_finished, (ages >= 1) & (ages <= window), ages == 0)
-    last = _measures(_tally_all(_summed(record.recent), judged), means)
-    curve = _measures(_summed(record.curve), means)
+    in_window = jnp.where(any_finished, (ages >= 1) & (ages <= window), ages == 0)
+    last = _statistics(_tally_all(_summed(record.recent), in_window), means)
+    curve = _statistics(_summed(record.curve), means)
     # If those episodes had no update, Q is from the last point of the curve with one.
     latest = jnp.where(
         jnp.isnan(curve["max_q"]), 0, jnp.arange(len(curve["max_q"]))
     ).max()
-    idle = jnp.isnan(last["max_q"])
+    no_update = jnp.isnan(last["max_q"])
     for name in ("max_q", "q_min", "q_max", *means):
-        last[name] = jnp.where(idle, curve[name][latest], last[name])
+        last[name] = jnp.where(no_update, curve[name][latest], last[name])
     reached = record.curve.steps > 0
     return {
         "reward_min": record.reward_min,
@@ -137,8 +160,8 @@ def results(
             name: jnp.where(any_finished, last[name], record.returns_so_far[index])
             for index, name in enumerate(["episode_return", "discounted_return"])
         },
-        "curve_steps": reached * record.curve.steps.cumsum(),
-        "curve_episodes": reached * record.curve.episodes.cumsum(),
+        "curve_steps": jnp.where(reached, record.curve.steps.cumsum(), 0),
+        "curve_episodes": jnp.where(reached, record.curve.episodes.cumsum(), 0),
         **{f"curve_{name}": values for name, values in curve.items()},
     }
 
@@ -147,7 +170,16 @@ def _empty(count: int, dtype: Any, totals: int) -> Bins:
     high, zero = jnp.full(count, jnp.inf, dtype), jnp.zeros(count, dtype)
     none = jnp.zeros(count, jnp.int32)
     sums, carried = (jnp.zeros((count, n), dtype) for n in (totals, 2 + totals))
-    return Bins(high, -high, none, none, zero, zero, sums, carried)
+    return Bins(
+        q_min=high,
+        q_max=-high,
+        steps=none,
+        episodes=none,
+        episode_return=zero,
+        discounted_return=zero,
+        totals=sums,
+        carried=carried,
+    )
 
 
 def _one_like(bins: Bins) -> Bins:
@@ -157,10 +189,10 @@ def _one_like(bins: Bins) -> Bins:
 def _tally(bins: Bins, index: Array, tallies: Bins) -> Bins:
     """Fold each step's tallies into its bin, or drop them if there is no such bin."""
 
-    def columns(of: Bins) -> tuple[Array, ...]:
-        """Several to a scatter, which takes little longer than one."""
-        peaks, counts = (-of.q_min, of.q_max), (of.steps, of.episodes)
-        return jnp.column_stack(peaks), jnp.column_stack(counts), _sums(of)
+    def columns(bins: Bins) -> tuple[Array, ...]:
+        """Group the fields, since a scatter of several takes little longer than one."""
+        peaks, counts = (-bins.q_min, bins.q_max), (bins.steps, bins.episodes)
+        return jnp.column_stack(peaks), jnp.column_stack(counts), _sums(bins)
 
     (peaks, counts, sums), new = columns(bins), columns(tallies)
     peaks = peaks.at[index].max(new[0], mode="drop")
@@ -172,7 +204,7 @@ def _tally(bins: Bins, index: Array, tallies: Bins) -> Bins:
 
 
 def _tally_all(bins: Bins, chosen: Array) -> Bins:
-    """The chosen bins as one. Many are added in groups, to keep the sums right."""
+    """Merge the chosen bins. Many are added in groups, so that sums do not drift."""
     count = len(chosen) // LONG + 1
     groups = _empty(count, bins.q_min.dtype, bins.totals.shape[1])
     index = jnp.where(chosen, jnp.arange(len(chosen)) // LONG, count)
@@ -200,12 +232,12 @@ def _carry(bins: Bins, chosen: Array) -> Bins:
 
 
 def _summed(bins: Bins) -> Bins:
-    """The bins with their whole sums."""
+    """Return the bins with their carried parts added back into their sums."""
     return _with_sums(bins, _sums(bins) + bins.carried)
 
 
-def _measures(bins: Bins, means: Sequence[str]) -> dict[str, Array]:
-    """Extremes of Q, NaN with no update, and mean returns, NaN with no episode."""
+def _statistics(bins: Bins, means: Sequence[str]) -> dict[str, Array]:
+    """Return each bin's extremes of Q and its means, or NaN where it has no data."""
     updated = bins.q_min <= bins.q_max
     q_min = jnp.where(updated, bins.q_min, jnp.nan)
     q_max = jnp.where(updated, bins.q_max, jnp.nan)

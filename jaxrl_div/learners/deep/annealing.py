@@ -1,7 +1,8 @@
-"""How far a plug-in optimiser's own schedule has lowered its learning rate.
+"""Measuring how far a plug-in optimiser's own schedule has lowered its learning rate.
 
-optax keeps a schedule inside a closure, so we measure it. The first update of a fresh
-optimiser is in proportion to its rate, whatever step its schedules are set to.
+Weight decay must fall with the learning rate, but optax hides a schedule in a closure.
+So the rate is measured. The first update of a fresh optimiser is in proportion to its
+rate, whichever step its schedules have been set to.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ from jaxrl_div.learners.settings.base import MAX_STEPS
 
 # The states that count a schedule's steps. The second is `inject_hyperparams`'s.
 COUNTERS = optax.ScaleByScheduleState, type(optax.schedules.WrappedSchedule(abs).init())
-# Where the peak is looked for: every early update, and then each 0.3% later.
+# The updates at which the peak is looked for: all early ones, and then 0.3% apart.
 UPDATES = np.unique(np.geomspace(1, MAX_STEPS, 8192).astype(np.int32) - 1)
 
 

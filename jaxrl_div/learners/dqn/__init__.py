@@ -1,4 +1,4 @@
-"""Deep Q-learning, with replay memory and the target network as switches.
+"""DQN, in which the replay buffer and the target network can be turned off.
 
 The public names are listed in `__init__.pyi` and imported on first use, so that
 settings can be checked without loading JAX.

@@ -34,7 +34,7 @@ class FeatureFlags(NamedTuple):
     """The features that cost time. A program contains only those that are on."""
 
     double: bool  # either of the two rules that need both networks' values
-    multistep: bool
+    multistep: bool  # n-step returns
     prioritised: bool
     polyak: bool
 

@@ -1,10 +1,11 @@
-"""Layer normalisation of a thin first layer, with no pass over its activations.
+"""Layer normalisation of a first layer with few inputs, folded into its weights.
 
-With x = (obs, 1), and W = (w, b) centred over the H units, a row's variance is
-xᵀ(WWᵀ/H)x, and the layer gives (x/σ)(W·gain) + offset. That is a plain layer with one
-more input, so `shallow` computes it.
+Let x = (obs, 1), and let W = (w, b) with each row centred over the H units. Then x W is
+the centred pre-activation, its variance is σ² = x (W Wᵀ / H) xᵀ, and the normalised
+layer gives (x / σ)(W · gain) + offset. That is an ordinary dense layer with one more
+input. So `shallow` can compute it, and no pass over the activations is needed.
 
-Shapes: W [K, H], gain [H], x [K, B].
+Shapes: K = D + 1 inputs. W is [K, H], `gain` is [H], and x is held as [K, B].
 """
 
 from functools import reduce
@@ -21,7 +22,7 @@ from jaxrl_div.learners.deep.networks import VARIANCE_FLOOR
 def fold_layer_norm(
     w: Array, b: Array, gain: Array, offset: Array, obs: Array
 ) -> tuple[Array, ...]:
-    """The weights [K, H], biases [H] and inputs [B, K] of the plain layer."""
+    """Return the weights [K, H], biases [H] and inputs [B, K] of the dense layer."""
     return _forward(w, b, gain, offset, obs)[0]
 
 
@@ -30,23 +31,29 @@ def _forward(
 ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     w = _centred(materialize(stack_by_select([*w, b])))
     x = materialize(stack_by_select([*obs.T, jnp.ones(len(obs), obs.dtype)]))
-    half_slope = materialize(_gram_times(w, w, x) / w.shape[1])  # of the variance by x
-    variance = jnp.maximum(_summed(x * half_slope), 0)
+    # This is half the derivative of the variance by x.
+    half_slope = materialize(_gram_times(w, w, x) / w.shape[1])
+    variance = jnp.maximum(_column_sums(x * half_slope), 0)
     scale = 1 / lax.sqrt(variance + VARIANCE_FLOOR)
-    plain = materialize(w * gain), offset, materialize(x * scale).T
-    return plain, (w, gain, x, half_slope, scale)
+    folded = materialize(w * gain), offset, materialize(x * scale).T
+    return folded, (w, gain, x, half_slope, scale)
 
 
-def _backward(saved: tuple[Array, ...], given: tuple[Array, ...]) -> tuple[Array, ...]:
+def _backward(
+    saved: tuple[Array, ...], cotangents: tuple[Array, ...]
+) -> tuple[Array, ...]:
     w, gain, x, half_slope, scale = saved
-    dw, d_offset, dx = materialize(given[0]), given[1], materialize(given[2].T)
-    shrink = materialize(
-        _summed(dx * x) * scale**3
-    )  # −2 × the gradient by the variance
+    dw, d_offset, dx = (
+        materialize(cotangents[0]),
+        cotangents[1],
+        materialize(cotangents[2].T),
+    )
+    # This is −2 times the gradient by the variance.
+    shrink = materialize(_column_sums(dx * x) * scale**3)
     through_variance = _gram_times(materialize(x * shrink), x, w) / w.shape[1]
     raw = _centred(materialize(dw * gain - through_variance))
     d_obs = dx * scale - shrink * half_slope
-    return raw[:-1], raw[-1], _summed(dw * w), d_offset, d_obs[:-1].T
+    return raw[:-1], raw[-1], _column_sums(dw * w), d_offset, d_obs[:-1].T
 
 
 fold_layer_norm.defvjp(_forward, _backward)
@@ -58,11 +65,11 @@ def _centred(w: Array) -> Array:
 
 
 def _gram_times(a: Array, b: Array, c: Array) -> Array:
-    """a bᵀ c, by matrix-vector products."""
+    """Return a bᵀ c, by matrix-vector products."""
     terms = (dot(a, row)[:, None] * other for row, other in zip(b, c, strict=True))
     return reduce(jnp.add, terms)
 
 
-def _summed(x: Array) -> Array:
-    """`x.sum(0)`, which XLA would do one number at a time."""
+def _column_sums(x: Array) -> Array:
+    """Return `x.sum(0)`, which XLA would do one number at a time."""
     return reduce(jnp.add, x)

@@ -1,11 +1,12 @@
-"""A network's layers with their derivatives, near the arithmetic peak of a CPU core.
+"""Dense layers with hand-written backward passes, near the peak speed of a CPU core.
 
-Inside a loop that is compiled as one function, XLA has one fast matrix product: of two
-row-major matrices, with rows at least a register long. It computes any other, and any
-sum down a column, one number at a time. JAX's own derivatives use both, so these are
-written out.
+Inside a loop that is compiled as one function, XLA has only one fast matrix product:
+that of two row-major matrices whose rows are at least a vector register long. It
+computes any other product, and any sum down a column, one number at a time. JAX's own
+derivatives use both, so the derivatives are written out here.
 
-Shapes: x [B, I] with w [I, O]; hidden [B, H] with the head's w [A, H]; action [B].
+Shapes: x [B, I] meets w [I, O]. The head's input `hidden` [B, H] meets its w [A, H],
+and `action` is [B].
 """
 
 from collections.abc import Sequence
@@ -16,12 +17,16 @@ from jax import Array, lax
 
 from jaxrl_div._xla import dot, materialize, stack_by_select, take_unchecked
 
-THIN = 16  # inputs or actions that are still worth unrolling
-REGISTER = 8  # numbers in a vector register
+THIN = 16  # Up to this many inputs or actions, an unrolled sum beats a product.
+REGISTER = 8  # The number of float32 in a vector register.
 
 
 def affine(x: Array, w: Array, b: Array, first: bool = True) -> Array:
-    """x w + b. A thin `first` layer fuses with what follows, and stays in registers."""
+    """Return x w + b, shape [B, O].
+
+    A `first` layer with few inputs is unrolled into multiply-adds. XLA fuses those with
+    what follows, so the result stays in registers.
+    """
     if len(w) > THIN or not first:
         return dot(x, w) + b
     z = b[None]
@@ -31,7 +36,11 @@ def affine(x: Array, w: Array, b: Array, first: bool = True) -> Array:
 
 
 def times_transposed(x: Array, w: Array, thin: int = THIN) -> Array:
-    """x wᵀ. Past `thin` rows it needs a transpose, and moves the fewest numbers."""
+    """Return x wᵀ.
+
+    If w has at most `thin` rows, each is a sum along the rows of x. Otherwise some
+    operand must be transposed, and the one that moves the fewest numbers is chosen.
+    """
     if len(w) <= thin:
         return lax.platform_dependent(
             cpu=lambda: stack_by_select(_row_sums([x * row[None] for row in w])).T,
@@ -51,29 +60,31 @@ def _affine_backward(
     return times_transposed(dz, w, thin=REGISTER - 1), dot(x.T, dz), dot(ones, dz)
 
 
-affine_with_vjp = jax.custom_vjp(affine, (3,))  # `affine` itself keeps forward mode
+# This is a second function, so that `affine` still supports forward-mode derivatives.
+affine_with_vjp = jax.custom_vjp(affine, (3,))
 affine_with_vjp.defvjp(lambda *args: (affine(*args), args[:2]), _affine_backward)
 
 
 @jax.custom_jvp
 def relu(z: Array) -> Array:
-    return jnp.where(z < 0, 0, z)  # one instruction, and it keeps NaN
+    """Return max(z, 0) in a form that takes one instruction, and keeps NaN."""
+    return jnp.where(z < 0, 0, z)
 
 
 @relu.defjvp
-def _relu_slope(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+def _relu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     hidden = relu(*primals)
     return hidden, jnp.where(hidden > 0, *tangents, 0)
 
 
 def q_values(hidden: Array, w: Array, b: Array) -> Array:
-    """Q of every action, [B, A]."""
+    """Return Q(s, ·) = hidden wᵀ + b, shape [B, A]."""
     return times_transposed(hidden, w) + b
 
 
 @jax.custom_vjp
 def q_taken(hidden: Array, w: Array, b: Array, action: Array) -> Array:
-    """Q of the action taken, [B]."""
+    """Return Q(s, a) = hidden · w[a] + b[a], shape [B]."""
     return materialize(
         row_dot(hidden, action_rows(w, action)) + take_unchecked(b, action)
     )
@@ -82,11 +93,12 @@ def q_taken(hidden: Array, w: Array, b: Array, action: Array) -> Array:
 def _taken_backward(saved: tuple[Array, ...], dq: Array) -> tuple[Array | None, ...]:
     hidden, w, action = saved
     dq = materialize(dq)
-    shares = jnp.where(jnp.arange(len(w), dtype=action.dtype)[:, None] == action, dq, 0)
+    actions = jnp.arange(len(w), dtype=action.dtype)[:, None]
+    dq_by_action = jnp.where(actions == action, dq, 0)  # [A, B]
     return (
         dq[:, None] * action_rows(w, action),
-        dot(shares, hidden),
-        shares.sum(1),
+        dot(dq_by_action, hidden),
+        dq_by_action.sum(1),
         None,
     )
 
@@ -95,7 +107,11 @@ q_taken.defvjp(lambda h, w, b, a: (q_taken(h, w, b, a), (h, w, a)), _taken_backw
 
 
 def action_rows(w: Array, action: Array) -> Array:
-    """`w[action]`. An accelerator would write a gather out, and fuses a select."""
+    """Return `w[action]`, shape [B, H].
+
+    An accelerator would write the result of a gather to memory. With few actions it
+    gets a chain of selects instead, which it fuses with what follows.
+    """
     if len(w) > THIN:
         return take_unchecked(w, action)
 
@@ -111,7 +127,11 @@ def action_rows(w: Array, action: Array) -> Array:
 
 
 def row_dot(a: Array, b: Array) -> Array:
-    """`(a * b).sum(1)`. A CPU splits a lone long sum into passes, but not a pair."""
+    """Return `(a * b).sum(1)`.
+
+    On a CPU, XLA splits one long sum into several passes, but leaves a pair of sums in
+    one loop. So each row is summed in two halves.
+    """
     if a.shape[1] % 2:
         return (a * b).sum(1)
     return lax.platform_dependent(
@@ -122,6 +142,6 @@ def row_dot(a: Array, b: Array) -> Array:
 
 
 def _row_sums(matrices: Sequence[Array]) -> tuple[Array, ...]:
-    """`m.sum(1)` for each matrix, in one loop that shares their common terms."""
+    """Return `m.sum(1)` for each matrix, in one loop that shares their common terms."""
     zeros = (jnp.float32(0),) * len(matrices)
     return lax.reduce(tuple(matrices), zeros, lambda a, b: (*map(lax.add, a, b),), (1,))

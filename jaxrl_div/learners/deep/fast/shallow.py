@@ -1,7 +1,14 @@
-"""Q of the action taken, for one hidden layer on a thin input.
+"""Q(s, a) and its gradient, for one hidden layer with few inputs and few actions.
 
-Its backward pass scales the few inputs by the error, and so spares the hidden layer a
-pass that `layers` makes. It is all vector-matrix products.
+    h = relu(obs w1 + b1)        Q(s, a) = h · w2[a] + b2[a]
+
+The backward pass scales the few inputs by the incoming gradient, where `layers` scales
+the whole hidden layer. That saves a pass over the layer, and leaves only vector-matrix
+products.
+
+An inactive unit's weight in w2 is never read. So if that weight is not finite, Q(s, a)
+stays finite where the plain network gives NaN. The run is still found to be non-finite:
+by any sample in which the unit is active, by its TD targets, or by its last check.
 
 Shapes: obs [B, D], w1 [D, H], b1 [H], w2 [A, H], b2 [A], action [B].
 """
@@ -18,6 +25,7 @@ from jaxrl_div.learners.deep.fast import layers
 def q_taken(
     obs: Array, w1: Array, b1: Array, w2: Array, b2: Array, action: Array
 ) -> Array:
+    """Return Q(s, a), shape [B]."""
     return _forward(obs, w1, b1, w2, b2, action)[0]
 
 
@@ -25,9 +33,8 @@ def _forward(
     obs: Array, w1: Array, b1: Array, w2: Array, b2: Array, action: Array
 ) -> tuple[Array, tuple[Array, ...]]:
     hidden = layers.relu(layers.affine(obs, w1, b1))
-    slope = jnp.where(
-        hidden > 0, layers.action_rows(w2, action), 0
-    )  # of Q by each input
+    # The derivative of Q by each hidden unit's input, shape [B, H].
+    slope = jnp.where(hidden > 0, layers.action_rows(w2, action), 0)
     q = layers.row_dot(hidden, slope) + take_unchecked(b2, action)
     return materialize(q), (obs, w1, b2, action, hidden, slope)
 
@@ -40,8 +47,8 @@ def _backward(saved: tuple[Array, ...], dq: Array) -> tuple[Array | None, ...]:
         dq[:, None] * layers.times_transposed(slope, w1),
         stack_by_select([dot(dq * feature, slope) for feature in obs.T]),
         dot(dq, slope),
-        stack_by_select([dot(share, hidden) for share in by_action]),
-        jnp.stack([share.sum() for share in by_action]),
+        stack_by_select([dot(dq_a, hidden) for dq_a in by_action]),
+        jnp.stack([dq_a.sum() for dq_a in by_action]),
         None,
     )
 
