@@ -68,7 +68,7 @@ def test_the_accelerator_schedule_lowers_at_full_precision(platform):
     text = exported.mlir_module()
     # Barriers are in the accelerators' form alone, and no product may be rounded.
     assert "optimization_barrier" in text
-    products = [line for line in text.splitlines() if "dot_general" in line]
+    products = [line for line in text.splitlines() if ".dot_general" in line]
     assert products
     assert all("[HIGHEST, HIGHEST]" in line for line in products)
 
