@@ -1,1 +1,1 @@
-"""What learners learn on."""
+"""The tasks that learners train on: environments, finite MDPs and their features."""

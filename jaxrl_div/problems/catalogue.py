@@ -1,6 +1,6 @@
-"""Which environment ids exist, answered without the seconds that gymnax takes to load.
+"""The ids of gymnax's environments, known without the seconds that it takes to load.
 
-A test holds these lists equal to gymnax's own.
+A test checks that these lists equal gymnax's own.
 """
 
 import sys
@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 from jaxrl_div.errors import StudyError, unknown_name
 
-MINATAR = (  # images of zeros and ones
+MINATAR = (  # Their observations are images of zeros and ones.
     "Asterix-MinAtar",
     "Breakout-MinAtar",
     "Freeway-MinAtar",
@@ -37,7 +37,7 @@ DISCRETE = (
     "Pong-misc",
     "Snake-misc",
 )
-CLOCKED = (  # these observe the time, and their time limit is part of the task
+CLOCKED = (  # These observe the time, so their time limit is part of the task.
     "DiscountingChain-bsuite",
     "BernoulliBandit-misc",
     "GaussianBandit-misc",
@@ -51,20 +51,25 @@ CONTINUOUS = (
     "Swimmer-misc",
 )
 
-_trusting = ContextVar("trusting", default=False)
+_unknown_ids_allowed = ContextVar("unknown_ids_allowed", default=False)
 
 
 @contextmanager
 def any_id() -> Iterator[None]:
-    """To read a study that has run: its environments were registered where it did."""
-    token = _trusting.set(True)
+    """Accept any environment id within this context.
+
+    It is for reading a study that has already run. The user's environments were
+    registered in the process that ran it, and may not be in this one.
+    """
+    token = _unknown_ids_allowed.set(True)
     try:
         yield
     finally:
-        _trusting.reset(token)
+        _unknown_ids_allowed.reset(token)
 
 
-def continuous_actions(env_id: str) -> StudyError:
+def continuous_actions_error(env_id: str) -> StudyError:
+    """Return the error for an environment whose actions are continuous."""
     return StudyError(
         f"{env_id} has a continuous action space, and value-based learning needs "
         "discrete actions. Choose an environment such as 'CartPole-v1'."
@@ -72,6 +77,7 @@ def continuous_actions(env_id: str) -> StudyError:
 
 
 def is_registered(env_id: str) -> bool:
+    """Return whether gymnax knows this id, without importing gymnax."""
     # Nobody can have called `gymnax.register` unless gymnax is loaded.
     return env_id in getattr(sys.modules.get("gymnax"), "registered_envs", ())
 
@@ -79,7 +85,7 @@ def is_registered(env_id: str) -> bool:
 def check_id(env_id: str) -> str:
     """Return `env_id` if it names an environment with discrete actions."""
     if env_id in CONTINUOUS:
-        raise continuous_actions(env_id)
-    if not (env_id in DISCRETE or is_registered(env_id) or _trusting.get()):
+        raise continuous_actions_error(env_id)
+    if not (env_id in DISCRETE or is_registered(env_id) or _unknown_ids_allowed.get()):
         raise unknown_name("environment", env_id, DISCRETE)
     return env_id

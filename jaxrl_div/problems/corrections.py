@@ -1,7 +1,7 @@
-"""What gymnax's environments leave undeclared, or declare wrongly.
+"""Corrections of what gymnax's environments leave undeclared, or declare wrongly.
 
-Each is recognised by the class of its parameters, which a wrapper passes on. So an id,
-a class, a factory and a wrapped object are all treated alike.
+An environment is recognised by the class of its parameters, which a wrapper passes on.
+So an id, a class, a factory and a wrapped object are all treated alike.
 """
 
 import math
@@ -13,11 +13,12 @@ from gymnax.environments.bsuite import discounting_chain, memory_chain
 from gymnax.environments.classic_control import cartpole
 from gymnax.environments.misc import bernoulli_bandit, gaussian_bandit, meta_maze
 
-Derived = dict[str, tuple[tuple[str, ...], Callable[..., float]]]
-SIGMAS = 5  # of a normal reward, that its range covers
+# For each parameter, the names of those that it follows from, and its formula.
+DerivedParameters = dict[str, tuple[tuple[str, ...], Callable[..., float]]]
+NUM_SIGMAS = 5  # The range of a normal reward covers this many standard deviations.
 
 
-def derived_parameters(params: Any) -> Derived:
+def derived_parameters(params: Any) -> DerivedParameters:
     """Return each field that gymnax does not recompute, with its inputs and formula."""
     if not isinstance(params, cartpole.EnvParams):
         return {}
@@ -28,7 +29,7 @@ def derived_parameters(params: Any) -> Derived:
 
 
 def observes_clock(params: Any) -> bool:
-    """Whether the observation counts down to the time limit, which ends the task."""
+    """Return whether the agent observes the time, so that the limit ends the task."""
     modules = discounting_chain, bernoulli_bandit, gaussian_bandit, meta_maze
     return isinstance(params, tuple(module.EnvParams for module in modules))
 
@@ -41,19 +42,26 @@ def true_ranges(params: Any) -> list[tuple[int | slice, float, float]]:
     if isinstance(params, memory_chain.EnvParams):
         return [(slice(2, None), -1, 1)]  # the bits to remember
     if isinstance(params, gaussian_bandit.EnvParams):
-        spread = SIGMAS * np.hypot(params.sigma_p, params.sigma_l)
+        spread = NUM_SIGMAS * np.hypot(params.sigma_p, params.sigma_l)
         rewards = 0, params.mean_mu - spread, params.mean_mu + spread
-        return [(0, min(rewards), max(rewards)), (-1, *_clock(params))]
+        return [(0, min(rewards), max(rewards)), (-1, *_observed_time_range(params))]
     if isinstance(params, meta_maze.EnvParams):
         rewards = 0, params.reward, params.punishment
-        return [(-2, min(rewards), max(rewards)), (-1, *_clock(params))]
+        return [(-2, min(rewards), max(rewards)), (-1, *_observed_time_range(params))]
     if isinstance(params, bernoulli_bandit.EnvParams):
-        return [(-1, *_clock(params, params.min_lim, params.max_lim, params.t_max))]
+        return [
+            (
+                -1,
+                *_observed_time_range(
+                    params, params.min_lim, params.max_lim, params.t_max
+                ),
+            )
+        ]
     return []
 
 
-def _clock(params: Any, *scaling: float) -> tuple[float, float]:
-    """Return the range of the observed time. All three scale it in the same way."""
+def _observed_time_range(params: Any, *scaling: float) -> tuple[float, float]:
+    """Return the range of the observed time. All three tasks scale it alike."""
     times = np.array([0, params.max_steps_in_episode])
     if params.normalize_time:
         times = bernoulli_bandit.time_normalization(times, *scaling)

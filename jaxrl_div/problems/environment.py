@@ -1,4 +1,8 @@
-"""A gymnax environment as learners see it: flat observations, true successors."""
+"""A gymnax environment as learners see it.
+
+Observations are flat float32 vectors of D numbers. A step returns the true successor
+even at the end of an episode, and the learner then starts the next one.
+"""
 
 import json
 import math
@@ -29,67 +33,84 @@ from jaxrl_div.problems.plugin import PluginRef, fingerprint
 from jaxrl_div.problems.registered import Classes, Registration
 from jaxrl_div.problems.stepping import TimeStep
 
-Source = str | PluginRef  # a gymnax id, or a user's own
-WIDTHS = {"bool": 1, "uint8": 8}  # in bits
+Source = str | PluginRef  # a gymnax id, or a user's own environment
+BITS_OF_DTYPE = {"bool": 1, "uint8": 8}
 
 
 class EnvState(NamedTuple):
-    """Where an episode stands."""
+    """The current observation and state of an episode."""
 
-    obs: Array  # [D]
-    state: Any  # gymnax's own
+    obs: Array  # [D], the flat float32 observation
+    state: Any  # the environment's own state
     fault: Fault | None = None  # of the observation, if the environment is checked
 
 
 @dataclass(frozen=True)
 class Environment:
-    """The part of an environment that is compiled in.
+    """The part of an environment that is compiled in, and its pure functions.
 
-    Overridden real-valued parameters are not: the methods take them as `traced`, so
-    that sweeping one costs no compilation.
+    Overrides of real-valued parameters are not compiled in. The methods take them as
+    `traced`, so that sweeping one costs no compilation.
+
+    Attributes:
+        id: Where the environment comes from.
+        fixed: JSON of the other overrides: counts, switches and arrays.
+        traced_names: The keys of `traced`.
+        obs_shape: The shape of an observation before it is flattened.
+        actions: The actions, as the environment numbers them. Learners count from 0.
+        max_episode_steps: The time limit.
+        observes_clock: Whether the agent sees the time, so that the limit is an ending.
+        packer: How an observation is stored in a replay buffer.
+        worker_setup: For a user's environment, an object whose unpickling registers it
+            and its classes in a worker process.
     """
 
     id: Source
-    fixed: str  # JSON of the other overrides: counts, switches and arrays
+    fixed: str
     traced_names: tuple[str, ...]
-    obs_shape: tuple[int, ...] = field(compare=False)  # before it is flattened
-    actions: range = field(compare=False)  # as the environment numbers them
+    obs_shape: tuple[int, ...] = field(compare=False)
+    actions: range = field(compare=False)
     max_episode_steps: int = field(compare=False)
-    observes_clock: bool = field(compare=False)  # so its time limit is an ending
+    observes_clock: bool = field(compare=False)
     packer: packing.Floats = field(compare=False)
-    for_workers: Classes | Registration | None = field(compare=False, repr=False)
+    worker_setup: Classes | Registration | None = field(compare=False, repr=False)
 
     @property
     def obs_size(self) -> int:
+        """The length of a flat observation, D."""
         return math.prod(self.obs_shape)
 
     @property
     def num_actions(self) -> int:
+        """The number of actions."""
         return len(self.actions)
 
     @property
     def is_checked(self) -> bool:
-        """Whether steps look for faults. gymnax's own, as they come, need no check."""
+        """Whether steps look for faults. gymnax's own, unchanged, need no check."""
         return self.id not in DISCRETE or self.fixed != "{}" or bool(self.traced_names)
 
     @property
     def words(self) -> int:
-        """That one observation is stored in."""
+        """The number of float32 words that one observation takes in a replay buffer."""
         return self.packer.words
 
     def pack(self, env_state: EnvState) -> Array:
+        """Return the current observation as it is stored, shape [words]."""
         return self.packer.pack(env_state.obs)
 
     def unpack(self, words: Array) -> Array:
+        """Return the flat observations [..., D] that these words [..., words] hold."""
         return self.packer.unpack(words)
 
     def reset(self, traced: Mapping[str, Array], key: Array) -> EnvState:
+        """Return the first state of an episode."""
         stepper, params = _stepper(self.id, self.fixed)
-        env_state = self._env_state(*stepper.reset(key, params.replace(**traced)))
+        env_state = self._make_env_state(*stepper.reset(key, params.replace(**traced)))
         # Some environments start from Python numbers and step to other types.
         shapes = jax.eval_shape(self.step, traced, key, env_state, jnp.int32(0))
         return jax.tree.map(
-            lambda leaf, like: jnp.asarray(leaf, like.dtype),
+            lambda leaf, expected: jnp.asarray(leaf, expected.dtype),
             env_state,
             shapes.env_state,
         )
@@ -101,28 +122,30 @@ class Environment:
         env_state: EnvState,
         action: Array,
     ) -> TimeStep:
+        """Take one action, numbered from 0, and return what follows from it."""
         stepper, params = _stepper(self.id, self.fixed)
         if self.actions.start:
             action = action + self.actions.start
         state = jax.tree.map(jnp.asarray, env_state.state)
         step = stepper.step(
-            key, state, action, params.replace(**traced), self._env_state
+            key, state, action, params.replace(**traced), self._make_env_state
         )
         if env_state.fault is None or step.fault is None:
             return step._replace(fault=None)
         bad_reward = faults.where(~jnp.isfinite(step.reward), Kind.REWARD, step.reward)
-        found = env_state.fault, bad_reward, step.env_state.fault, step.fault
-        return step._replace(fault=faults.first(*found))
+        candidates = env_state.fault, bad_reward, step.env_state.fault, step.fault
+        return step._replace(fault=faults.first(*candidates))
 
-    def _env_state(self, obs: Any, state: Any) -> EnvState:
-        env, params = _instance(self.id, self.fixed)
+    def _make_env_state(self, obs: Any, state: Any) -> EnvState:
+        """Flatten and check one of the environment's own observations."""
+        env, params = _instantiate(self.id, self.fixed)
         space = env.observation_space(params)
         fault = spaces.check(space, obs) if self.is_checked else None
         return EnvState(spaces.encode(space, obs), state, fault)
 
 
 def without_faults(tree: Any) -> Any:
-    """Drop the checks, which are ours, from what a fingerprint covers."""
+    """Return a pytree without its faults, so that no fingerprint covers our checks."""
 
     def is_fault(node: Any) -> bool:
         return isinstance(node, Fault)
@@ -131,10 +154,14 @@ def without_faults(tree: Any) -> Any:
 
 
 def fingerprints(env: Any) -> list[str]:
-    """Of an environment that the user registered with gymnax. Any other has none."""
-    if not isinstance(getattr(env, "for_workers", None), Registration):
+    """Return the fingerprint of an environment that the user registered with gymnax.
+
+    The list is empty for any other environment.
+    """
+    if not isinstance(getattr(env, "worker_setup", None), Registration):
         return []
 
+    # Stored fingerprints depend on this function's name, operations and outputs.
     def trial(traced: Mapping[str, Array], seed: Array, action: Array) -> Any:
         key = jax.random.key(seed, impl="threefry2x32")
         first = env.reset(traced, key)
@@ -146,8 +173,11 @@ def fingerprints(env: Any) -> list[str]:
 
 
 def box(env: Environment, traced: Mapping[str, float]) -> tuple[np.ndarray, ...] | None:
-    """The least and greatest of each number observed, or None if it is one-hot."""
-    instance, params = _instance(env.id, env.fixed)
+    """Return the least and the greatest observation, each of shape [D].
+
+    It returns None if the observation is a one-hot state number.
+    """
+    instance, params = _instantiate(env.id, env.fixed)
     params = params.replace(**traced)
     space = instance.observation_space(params)
     if isinstance(space, spaces.DISCRETE):
@@ -166,33 +196,43 @@ def box(env: Environment, traced: Mapping[str, float]) -> tuple[np.ndarray, ...]
 def make(
     source: Source, overrides: Mapping[str, Any]
 ) -> tuple[Environment, dict[str, float]]:
-    """The environment with `overrides` applied, and the values to pass as `traced`."""
-    fault = "does not work as an environment"
-    with source.blamed(fault) if isinstance(source, PluginRef) else nullcontext():
-        defaults, unused = _instance(source, "{}")[1], partial(_unused, source)
-        fixed, traced = parameters.split(_name(source), defaults, overrides, unused)
-        fixed_text = json.dumps(fixed, sort_keys=True)
-        return _describe(source, fixed_text, tuple(sorted(traced))), traced
+    """Return the environment with `overrides` applied, and its `traced` values.
+
+    Raises:
+        StudyError: If an override cannot take effect, or a user's environment fails.
+    """
+    failure = "does not work as an environment"
+    with source.blamed(failure) if isinstance(source, PluginRef) else nullcontext():
+        _, defaults = _instantiate(source, "{}")
+        fixed, traced = parameters.split(
+            _display_name(source),
+            defaults,
+            overrides,
+            get_unused=partial(_unused_parameters, source),
+        )
+        fixed_json = json.dumps(fixed, sort_keys=True)
+        return _build(source, fixed_json, tuple(sorted(traced))), traced
 
 
 @lru_cache(1024)
-def _unused(source: Source) -> frozenset[str]:
+def _unused_parameters(source: Source) -> frozenset[str]:
     with jax.enable_x64(False):
-        return parameters.unused_by(*_stepper(source, "{}"))
+        return parameters.find_unused(*_stepper(source, "{}"))
 
 
-def _name(source: Source) -> str:
+def _display_name(source: Source) -> str:
     return source if isinstance(source, str) else repr(source.name)
 
 
 @lru_cache(1024)
-def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Environment:
-    env, params = _instance(source, fixed)
+def _build(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Environment:
+    """Trace a reset and a step, to learn the shapes and types of observations."""
+    env, params = _instantiate(source, fixed)
     stepper, _ = _stepper(source, fixed)
-    actions = spaces.actions(_name(source), env.action_space(params))
+    actions = spaces.actions(_display_name(source), env.action_space(params))
     space = env.observation_space(params)
 
-    def first_two() -> tuple[Any, Any, Any]:
+    def reset_and_step() -> tuple[Any, Any, Any]:
         key = jax.random.key(0)
         obs, state = stepper.reset(key, params)
         state = jax.tree.map(jnp.asarray, state)
@@ -200,7 +240,7 @@ def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Envi
         return obs, state, step.env_state
 
     with jax.enable_x64(False):
-        obs, state, next_obs = jax.eval_shape(first_two)
+        obs, state, next_obs = jax.eval_shape(reset_and_step)
     size = jax.eval_shape(lambda obs: spaces.encode(space, obs), obs).size
     is_array = hasattr(obs, "shape") and not isinstance(space, spaces.DISCRETE)
 
@@ -208,15 +248,15 @@ def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Envi
     if isinstance(space, spaces.DISCRETE):
         packer = packing.OneHot(size)
     elif source in MINATAR:
-        packer = packing.Bits(size, 1)
-    elif is_array and obs.dtype == next_obs.dtype and obs.dtype.name in WIDTHS:
-        packer = packing.Bits(size, WIDTHS[obs.dtype.name])
+        packer = packing.Bits(size, width=1)
+    elif is_array and obs.dtype == next_obs.dtype and obs.dtype.name in BITS_OF_DTYPE:
+        packer = packing.Bits(size, width=BITS_OF_DTYPE[obs.dtype.name])
 
-    for_workers: Any = None
+    worker_setup: Any = None
     if isinstance(source, str) and source not in DISCRETE:
-        for_workers = Registration(source, env, Classes(state, params))
+        worker_setup = Registration(source, env, Classes(state, params))
     elif isinstance(source, PluginRef) and source.value is not None:
-        for_workers = Classes(state, params)
+        worker_setup = Classes(state, params)
     return Environment(
         id=source,
         fixed=fixed,
@@ -226,15 +266,18 @@ def _describe(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Envi
         observes_clock=corrections.observes_clock(params),
         max_episode_steps=int(params.max_steps_in_episode),
         packer=packer,
-        for_workers=for_workers,
+        worker_setup=worker_setup,
     )
 
 
 @lru_cache(1024)
-def _instance(source: Source, fixed: str) -> tuple[Any, Any]:
+def _instantiate(source: Source, fixed: str) -> tuple[Any, Any]:
+    """Return gymnax's object, and its parameters with the `fixed` overrides."""
     # The first call may come while tracing, and a cached tracer would leak.
     with jax.ensure_compile_time_eval(), jax.enable_x64(False):
-        env, defaults = gymnax.make(source) if isinstance(source, str) else _own(source)
+        env, defaults = (
+            gymnax.make(source) if isinstance(source, str) else _load_plugin(source)
+        )
         overrides = {
             name: jnp.asarray(value, getattr(defaults, name).dtype)
             if isinstance(value, list)
@@ -246,21 +289,25 @@ def _instance(source: Source, fixed: str) -> tuple[Any, Any]:
 
 def _stepper(
     source: Source, fixed: str
-) -> tuple[stepping.Direct | stepping.Public, Any]:
-    env, params = _instance(source, fixed)
-    return stepping.stepper(_name(source), env), params
+) -> tuple[stepping.DirectStepper | stepping.PublicStepper, Any]:
+    env, params = _instantiate(source, fixed)
+    return stepping.make_stepper(_display_name(source), env), params
 
 
-def _own(code: PluginRef) -> tuple[Any, Any]:
-    """From an environment, or a class or function that makes it, or it and params."""
-    made = code.load()
-    made = made() if callable(made) else made
-    if isinstance(made, tuple):
-        return made
-    if not hasattr(made, "default_params"):
+def _load_plugin(ref: PluginRef) -> tuple[Any, Any]:
+    """Return a user's environment and its default parameters.
+
+    The plug-in is an environment, a pair of one and its parameters, or a class or
+    function that makes either.
+    """
+    loaded = ref.load()
+    loaded = loaded() if callable(loaded) else loaded
+    if isinstance(loaded, tuple):
+        return loaded
+    if not hasattr(loaded, "default_params"):
         raise StudyError(
-            f"{code.name!r} is not a gymnax environment: it has no default_params. One "
+            f"{ref.name!r} is not a gymnax environment: it has no default_params. One "
             "that keeps its own state, as Gymnasium's and dm_env's do, cannot be "
             "compiled. If it wraps a gymnax environment, give that one."
         )
-    return made, made.default_params
+    return loaded, loaded.default_params

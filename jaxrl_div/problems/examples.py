@@ -11,20 +11,26 @@ from jaxrl_div.errors import StudyError, unknown_name
 from jaxrl_div.problems.mazes import maze
 from jaxrl_div.problems.mdp import MDP
 
-RANGES = {"size": (2, 1000), "actions": (2, 1000), "termination": (0.0, 1.0)}
+PARAMETER_RANGES = {"size": (2, 1000), "actions": (2, 1000), "termination": (0.0, 1.0)}
 
 
 def empty_maze(size: int = 51) -> MDP:
+    """Return a square maze with no walls, whose goal is the top left cell."""
     return maze(_open_square(size))
 
 
 def wall_maze() -> MDP:
+    """Return the empty 51 × 51 maze with two walls, each 20 cells long."""
     walls = [((5, y), (6, y)) for y in range(31, 51)]
     return maze(_open_square(51), walls + [(a[::-1], b[::-1]) for a, b in walls])
 
 
 def exploration_example(actions: int = 10) -> MDP:
-    """Wiering's section 4. Only the last action leads from state 0.5 to state 1."""
+    """Return the example in section 4 of Wiering (2004).
+
+    The states have the coordinates 0.5 and 1. Only the last action leads from the first
+    to the second, from which every action ends the episode.
+    """
     P = np.zeros((3, actions, 3))
     P[0, :-1, 0] = P[0, -1, 1] = P[1, :, 2] = 1
     R = np.zeros((3, actions))
@@ -32,7 +38,10 @@ def exploration_example(actions: int = 10) -> MDP:
 
 
 def baird() -> MDP:
-    """Action 0 is dashed and action 1 solid. The coordinates are Baird's features."""
+    """Return Baird's counterexample, with his features as the coordinates.
+
+    Action 0 is the dashed action, and action 1 the solid one.
+    """
     P = np.zeros((7, 2, 7))
     P[:, 0, :6], P[:, 1, 6] = 1 / 6, 1
     features = np.column_stack([2 * np.eye(7), np.ones(7)])
@@ -41,7 +50,11 @@ def baird() -> MDP:
 
 
 def tsitsiklis_van_roy(termination: float = 0.1) -> MDP:
-    """A state worth w leads to one worth 2w, which stays or ends."""
+    """Return Tsitsiklis and Van Roy's counterexample.
+
+    With raw features, a state worth w leads to one worth 2w. That one ends the episode
+    with probability `termination`, and otherwise stays in place.
+    """
     P = np.zeros((3, 1, 3))
     P[0, 0, 1], P[1, 0, 1:] = 1, (1 - termination, termination)
     return MDP(P, np.zeros((3, 1)), terminal=[2], start=0, coordinates=[1, 2, 0])
@@ -57,18 +70,19 @@ EXAMPLES: dict[str, Callable[..., MDP]] = {
 
 
 def make(name: str, params: Mapping[str, Any]) -> MDP:
-    """A built-in problem. It ignores the parameters that belong to another."""
+    """Return a built-in problem. It ignores parameters that belong to another."""
     if name not in EXAMPLES:
         raise unknown_name("problem", name, EXAMPLES)
     check_params(params)
-    return _made(name, tuple(sorted(params.items())))
+    return _make_cached(name, tuple(sorted(params.items())))
 
 
 def check_params(params: Mapping[str, Any]) -> None:
+    """Check the names and ranges of `problem_params`."""
     for key, value in params.items():
-        if key not in RANGES:
-            raise unknown_name("problem parameter", key, RANGES)
-        low, high = RANGES[key]
+        if key not in PARAMETER_RANGES:
+            raise unknown_name("problem parameter", key, PARAMETER_RANGES)
+        low, high = PARAMETER_RANGES[key]
         if type(value) not in (int, type(low)) or not low <= value <= high:
             kind = "a whole number" if isinstance(low, int) else "a number"
             raise StudyError(
@@ -78,10 +92,11 @@ def check_params(params: Mapping[str, Any]) -> None:
 
 
 @lru_cache(64)
-def _made(name: str, params: tuple[tuple[str, Any], ...]) -> MDP:
-    own = inspect.signature(EXAMPLES[name]).parameters
-    return EXAMPLES[name](**{key: value for key, value in params if key in own})
+def _make_cached(name: str, params: tuple[tuple[str, Any], ...]) -> MDP:
+    accepted = inspect.signature(EXAMPLES[name]).parameters
+    return EXAMPLES[name](**{key: value for key, value in params if key in accepted})
 
 
 def _open_square(size: int) -> str:
+    """Return the text of a square maze whose goal is the top left cell."""
     return "G" + "\n".join(["." * size] * size)[1:]

@@ -17,7 +17,7 @@ from jaxrl_div.errors import StudyError
 
 
 class Kind(IntEnum):
-    """What went wrong. The numbers start at 1, since 0 stands for no fault."""
+    """The kinds of fault. Their numbers start at 1, since 0 stands for no fault."""
 
     REWARD = auto()
     OBSERVATION = auto()
@@ -31,7 +31,7 @@ class Kind(IntEnum):
 
 
 MESSAGES = {
-    Kind.REWARD: "the environment paid a reward of {value:g}. Rewards must be finite.",
+    Kind.REWARD: "the environment gave a reward of {value:g}. Rewards must be finite.",
     Kind.OBSERVATION: "the environment's observation held {value:g}. Observations must "
     "be finite.",
     Kind.OUTSIDE_SPACE: "the environment observed {value:g}, which is outside the "
@@ -56,11 +56,11 @@ MESSAGES = {
 
 
 class Fault(NamedTuple):
-    """One fault, or none. Every field has shape []."""
+    """A record of one fault, or of none. Every field has shape []."""
 
     kind: Array  # a `Kind`, or 0 for none
     value: Array  # the number at fault, for the message
-    step: Array  # of the run, counted from 1; 0 until a learner fills it in
+    step: Array  # the run's step, counted from 1, or 0 until a learner fills it in
 
 
 def none() -> Fault:
@@ -68,9 +68,9 @@ def none() -> Fault:
     return Fault(jnp.int32(0), jnp.float32(0), jnp.int32(0))
 
 
-def where(broken: ArrayLike, kind: Kind, values: ArrayLike = 0) -> Fault:
-    """Return a fault if any entry is `broken`, with the first such of `values`."""
-    mask, numbers = (x.ravel() for x in jnp.broadcast_arrays(broken, values))
+def where(is_faulty: ArrayLike, kind: Kind, values: ArrayLike = 0) -> Fault:
+    """Return a fault if any entry `is_faulty`, with the first such of `values`."""
+    mask, numbers = (x.ravel() for x in jnp.broadcast_arrays(is_faulty, values))
     value = numbers[jax.lax.argmax(mask, 0, jnp.int32)].astype(jnp.float32)
     return Fault(mask.any() * jnp.int32(kind), value, jnp.int32(0))
 
@@ -81,7 +81,7 @@ def of_observations(values: Array) -> Fault:
 
 
 def first(*faults: Fault) -> Fault:
-    """Return the first of these that is a fault."""
+    """Return the first of the arguments that is a fault, if any is."""
 
     def earlier(one: Fault, other: Fault) -> Fault:
         return jax.tree.map(partial(jnp.where, one.kind > 0), one, other)
@@ -90,7 +90,10 @@ def first(*faults: Fault) -> Fault:
 
 
 def raise_any(faults: Fault, seeds: Any) -> None:
-    """Raise a `StudyError` for the first run that has a fault. Fields are [runs]."""
+    """Raise a `StudyError` for the first run that has a fault.
+
+    `seeds` and each field of `faults` have one entry for each run.
+    """
     columns = (jax.device_get(x).ravel().tolist() for x in (*faults, seeds))
     for kind, value, step, seed in zip(*columns, strict=True):
         if kind:

@@ -21,7 +21,7 @@ MAX_ENTRIES = 2**26
 def features(
     problem: Any, family: Any = "tabular", *, normalise: bool = False, **params: Any
 ) -> sparse.csr_array:
-    """The feature matrix that a study would use, sparse and of shape [S, F].
+    """Return the feature matrix that a study would use, sparse and of shape [S, F].
 
     Args:
         problem: A built-in name, a path or an MDP.
@@ -34,6 +34,7 @@ def features(
 
 
 def resolve(given: Any) -> str | Matrix:
+    """Return the name of a family as it is, or a matrix from an array or a file."""
     if not isinstance(given, str | os.PathLike):
         return Matrix(given)
     if given in encoders.FAMILIES:
@@ -46,21 +47,29 @@ def resolve(given: Any) -> str | Matrix:
 def build(
     mdp: MDP, family: str | Matrix, params: Mapping[str, Any], *, normalise: bool
 ) -> Matrix:
-    text = json.dumps(params, sort_keys=True, default=lambda x: np.asarray(x).tolist())
-    return _built(mdp, family, text, normalise)
+    """Return the features of an MDP's states. Equal arguments share one matrix."""
+    params_json = json.dumps(
+        params, sort_keys=True, default=lambda x: np.asarray(x).tolist()
+    )
+    return _build_cached(mdp, family, params_json, normalise)
 
 
 @lru_cache(64)
 def check_averaging(mdp: MDP, matrix: Matrix, *, any_sum: bool) -> None:
-    """Averaging needs features that are not negative, and that sum to at most 1."""
-    _check_signs(mdp, matrix.values, "averaging")
+    """Refuse features on which the averaging update could diverge.
+
+    They must not be negative. Unless `any_sum` is true, each state's must also sum to
+    at most 1.
+    """
+    _check_nonnegative(mdp, matrix.values, "averaging")
     sums = matrix.values.sum(1)
-    if not any_sum and sums.max() > 1 + arrays.SLACK:
-        where = mdp.describe(int(sums.argmax()))
-        raise may_expand(f"those of {where} sum to {sums.max():.4g}")
+    if not any_sum and sums.max() > 1 + arrays.SUM_TOLERANCE:
+        state = mdp.describe(int(sums.argmax()))
+        raise may_expand(f"those of {state} sum to {sums.max():.4g}")
 
 
 def may_expand(evidence: str) -> StudyError:
+    """Return the error for features whose sum may pass 1, which `evidence` shows."""
     return StudyError(
         f"averaging assumes features that sum to 1, and {evidence}. Set normalise = "
         "true to scale them, or false to use them as they are."
@@ -68,7 +77,9 @@ def may_expand(evidence: str) -> StudyError:
 
 
 @lru_cache(64)
-def _built(mdp: MDP, family: str | Matrix, params: str, normalise: bool) -> Matrix:
+def _build_cached(
+    mdp: MDP, family: str | Matrix, params_json: str, normalise: bool
+) -> Matrix:
     if isinstance(family, Matrix):
         values = family.values
         if values.shape[0] != mdp.num_states:
@@ -79,18 +90,23 @@ def _built(mdp: MDP, family: str | Matrix, params: str, normalise: bool) -> Matr
     elif family == "tabular":
         values = sparse.eye_array(mdp.num_states, format="csr")
     else:
-        values = _encoded(mdp, family, json.loads(params))
+        values = _encode_states(mdp, family, json.loads(params_json))
     if normalise:
-        _check_signs(mdp, values, "normalising")
+        _check_nonnegative(mdp, values, "normalising")
         sums = values.sum(1)
         values = sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ values
     return Matrix(values)
 
 
-def _encoded(mdp: MDP, family: str, params: Mapping[str, Any]) -> sparse.csr_array:
+def _encode_states(
+    mdp: MDP, family: str, params: Mapping[str, Any]
+) -> sparse.csr_array:
+    """Apply an encoder to the coordinates of every state."""
     points = mdp.coordinates if mdp.layout else mdp.coordinates[~mdp.terminal]
     low, high = points.min(0), points.max(0)
-    encoder = encoders.make(family, params, low, high, on_a_grid=not (points % 1).any())
+    encoder = encoders.make(
+        family, params, low, high, integer_points=not (points % 1).any()
+    )
     if mdp.num_states * encoder.active > MAX_ENTRIES:
         raise StudyError(
             f"{mdp.num_states:,} states with {encoder.active:,} active features each "
@@ -102,11 +118,11 @@ def _encoded(mdp: MDP, family: str, params: Mapping[str, Any]) -> sparse.csr_arr
     return sparse.csr_array(entries, (mdp.num_states, encoder.size))
 
 
-def _check_signs(mdp: MDP, values: sparse.csr_array, what: str) -> None:
+def _check_nonnegative(mdp: MDP, values: sparse.csr_array, purpose: str) -> None:
     entries = values.tocoo()
-    if (at := arrays.first(entries.data < 0)) is not None:
+    if (index := arrays.first_true(entries.data < 0)) is not None:
         raise StudyError(
-            f"{what} needs features that are not negative, and feature "
-            f"{entries.col[at]} of {mdp.describe(entries.row[at])} is "
-            f"{entries.data[at]:g}."
+            f"{purpose} needs features that are not negative, and feature "
+            f"{entries.col[index]} of {mdp.describe(entries.row[index])} is "
+            f"{entries.data[index]:g}."
         )

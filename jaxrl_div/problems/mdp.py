@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Layout:
-    """The picture of a maze. Its free cells are the states, row by row."""
+    """The picture of a maze. The cells that are not blocked are its states, by row."""
 
     rows: tuple[str, ...]
     walls: tuple[tuple[tuple[int, int], tuple[int, int]], ...] = ()  # pairs of (x, y)
 
     @cached_property
     def cells(self) -> np.ndarray:
+        """The character of each cell, shape [height, width]."""
         return np.array([list(row) for row in self.rows])
 
 
@@ -48,7 +49,9 @@ class _FreshView:
 
 
 class MDP:
-    """S states and A actions, held as the K possible successors of each pair.
+    """A finite MDP with S states and A actions.
+
+    It is stored sparsely, as the K possible successors of each state and action.
 
     Args:
         P: Transition probabilities, shape [S, A, S]. A terminal state's may be zero.
@@ -64,7 +67,7 @@ class MDP:
         name: Its label in a study.
 
     Raises:
-        StudyError: Naming the state and action at fault.
+        StudyError: If an array is wrong. The message names the entry at fault.
     """
 
     layout: Layout | None = None
@@ -87,56 +90,58 @@ class MDP:
         successors: ArrayLike | None = None,
         name: str = "",
     ) -> None:
-        chances, rewards, targets = arrays.model(P, R, successors)
-        size = len(chances)
-        self.terminal = arrays.terminal(terminal, size)
-        self.start = arrays.start(start, self.terminal)
-        self.coordinates = arrays.coordinates(coordinates, size)
-        self.successors, self.probabilities, self.rewards = arrays.packed(
-            targets, chances, rewards, self.terminal
+        next_states, probs, rewards = arrays.as_dynamics(P, R, successors)
+        num_states = len(probs)
+        self.terminal = arrays.as_terminal_mask(terminal, num_states)
+        self.start = arrays.as_start_distribution(start, self.terminal)
+        self.coordinates = arrays.as_coordinates(coordinates, num_states)
+        self.successors, self.probabilities, self.rewards = arrays.compact_dynamics(
+            next_states, probs, rewards, self.terminal
         )
         self.expected_rewards = (self.probabilities * self.rewards).sum(2)
         self.name = name
 
     @property
     def num_states(self) -> int:
+        """The number of states, S, which includes the terminal ones."""
         return self.successors.shape[0]
 
     @property
     def num_actions(self) -> int:
+        """The number of actions, A."""
         return self.successors.shape[1]
 
     @cached_property
     def reward_unit(self) -> float:
-        """The size of the largest reward if that is under 1 and not 0, or else 1."""
+        """The scale of tolerances: the largest |reward| if it is in (0, 1), else 1."""
         return min(float(abs(self.rewards).max()), 1.0) or 1.0
 
     @cached_property
     def transitions(self) -> Any:
-        """P as a SciPy sparse array of shape [S·A, S]."""
+        """The transition probabilities as a SciPy sparse array of shape [S·A, S]."""
         from scipy import sparse
 
-        size, actions, width = self.successors.shape
-        pairs = np.arange(size * actions).repeat(width)
+        num_states, num_actions, num_successors = self.successors.shape
+        pairs = np.arange(num_states * num_actions).repeat(num_successors)
         entries = self.probabilities.ravel(), (pairs, self.successors.ravel())
-        matrix = sparse.csr_array(entries, (size * actions, size))
+        matrix = sparse.csr_array(entries, (num_states * num_actions, num_states))
         matrix.eliminate_zeros()
         return matrix
 
     def q_star(self, gamma: float) -> np.ndarray:
-        """The optimal action values, shape [S, A]. A terminal state's are 0."""
+        """Return the optimal action values, shape [S, A]. A terminal state's are 0."""
         from jaxrl_div.problems.solving import action_values
 
         return action_values(self, gamma)
 
     def to_gymnax(self, max_steps_in_episode: int = 1000) -> "GymnaxMDP":
-        """A gymnax environment whose observation is the state's number."""
+        """Return a gymnax environment whose observation is the state's number."""
         from jaxrl_div.problems.gymnax_adapter import GymnaxMDP
 
         return GymnaxMDP(self, max_steps_in_episode)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """Arguments that make this MDP again, and the contents of its `.npz` file."""
+        """Return the arguments that rebuild this MDP, as its `.npz` file has them."""
         return {
             "P": self.probabilities,
             "R": self.rewards,
@@ -147,6 +152,7 @@ class MDP:
         }
 
     def describe(self, state: int) -> str:
+        """Return the words by which a message names a state."""
         if self.layout is None:
             return f"state {state}"
         x, y = self.coordinates[state].astype(int)
@@ -154,11 +160,11 @@ class MDP:
 
     @cached_property
     def digest(self) -> str:
-        """Equal for equal contents, whatever their name or source."""
-        hashed = hashlib.sha256(repr((self.successors.shape, self.layout)).encode())
+        """A hash of the contents, which ignores the MDP's name and source."""
+        sha = hashlib.sha256(repr((self.successors.shape, self.layout)).encode())
         for array in self.to_arrays().values():
-            hashed.update(array.tobytes())
-        return hashed.hexdigest()[:16]
+            sha.update(array.tobytes())
+        return sha.hexdigest()[:16]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, MDP) and self.digest == other.digest

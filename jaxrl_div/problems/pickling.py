@@ -1,4 +1,4 @@
-"""Send a user's object to a worker, even if it holds a gymnax wrapper.
+"""Pickling of a user's object for a worker, even if it holds a gymnax wrapper.
 
 A wrapper's `__getattr__` passes every unknown name to the object inside it. Unpickling
 asks for `__setstate__` before that object is there, and so would recurse for ever.
@@ -13,7 +13,7 @@ import cloudpickle
 
 
 class Portable:
-    """Unpickling this gives the object that it holds."""
+    """A holder that is safe to pickle, and that unpickles as the object in it."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -25,19 +25,21 @@ class Portable:
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
-        kind = type(obj)
-        forwards = isinstance(getattr(kind, "__getattr__", None), FunctionType)
-        has_own_way = kind.__reduce__ is not object.__reduce__ or any(
-            hasattr(kind, name) for name in ("__setstate__", "__slots__")
+        cls = type(obj)
+        forwards_attributes = isinstance(
+            getattr(cls, "__getattr__", None), FunctionType
         )
-        if forwards and not has_own_way:
-            return _blank, (kind,), vars(obj), None, None, _fill
+        has_custom_pickling = cls.__reduce__ is not object.__reduce__ or any(
+            hasattr(cls, name) for name in ("__setstate__", "__slots__")
+        )
+        if forwards_attributes and not has_custom_pickling:
+            return _new_object, (cls,), vars(obj), None, None, _set_attributes
         return super().reducer_override(obj)
 
 
-def _blank(kind: type) -> Any:
-    return object.__new__(kind)
+def _new_object(cls: type) -> Any:
+    return object.__new__(cls)
 
 
-def _fill(obj: Any, attributes: dict[str, Any]) -> None:
+def _set_attributes(obj: Any, attributes: dict[str, Any]) -> None:
     vars(obj).update(attributes)

@@ -1,4 +1,7 @@
-"""Carry a user's environment, and the classes of its pytrees, to a worker process."""
+"""Objects that register a user's environment and classes in a worker process.
+
+They do their work when they are unpickled, so they need only travel with a task.
+"""
 
 import dataclasses
 from contextlib import suppress
@@ -11,9 +14,10 @@ from jaxrl_div.problems.pickling import Portable
 
 
 class Classes:
-    """Unpickling this makes the dataclasses in `trees` pytrees in that process too.
+    """The dataclasses in some pytrees, which unpickling registers as pytree nodes.
 
-    A class from a script or notebook arrives as a copy, which is no pytree yet.
+    A class from a script or notebook reaches a worker as a copy, which JAX does not
+    know.
     """
 
     def __init__(self, *trees: Any) -> None:
@@ -24,7 +28,7 @@ class Classes:
 
 
 class Registration:
-    """Unpickling this registers the environment, if that process does not know it."""
+    """An environment that unpickling registers with gymnax, if its id is unknown."""
 
     def __init__(self, env_id: str, env: Any, classes: Classes) -> None:
         self._contents = env_id, Portable(env), classes
@@ -43,16 +47,16 @@ def _register_classes(classes: set[type]) -> None:
         fields = dataclasses.fields(cls)
         data = [f.name for f in fields if _is_data(f)]
         static = [f.name for f in fields if f.name not in data]
-        with suppress(ValueError):  # an imported class has registered itself
+        with suppress(ValueError):  # An imported class has registered itself.
             jax.tree_util.register_dataclass(cls, data, static)
 
 
 def _is_data(field: dataclasses.Field[Any]) -> bool:
-    """flax marks a static field in one way, and JAX in another."""
+    """Return whether a field is traced. Flax and JAX mark static ones differently."""
     return field.metadata.get("pytree_node", not field.metadata.get("static"))
 
 
 def _dataclasses_in(tree: Any) -> set[type]:
-    kind = (tree.node_data() or [None])[0]
-    own: set[Any] = {kind} if dataclasses.is_dataclass(kind) else set()
-    return own.union(*map(_dataclasses_in, tree.children()))
+    node_type = (tree.node_data() or [None])[0]
+    classes: set[Any] = {node_type} if dataclasses.is_dataclass(node_type) else set()
+    return classes.union(*map(_dataclasses_in, tree.children()))

@@ -1,4 +1,4 @@
-"""Problems and feature matrices in files. Reading one never unpickles."""
+"""Reading and writing problems and feature matrices. Reading never unpickles."""
 
 import json
 import os
@@ -20,11 +20,16 @@ from jaxrl_div.problems.mdp import MDP
 
 MAX_TEXT_BYTES = 16 * 2**20
 MAX_ARRAY_BYTES = 2**31
-ARRAYS = "P", "R", "terminal", "start", "coordinates", "successors"
+MDP_ARRAYS = "P", "R", "terminal", "start", "coordinates", "successors"
 
 
 def problem(source: str | os.PathLike[str] | MDP, **params: Any) -> MDP:
-    """A built-in problem with its parameters, or the one in a maze or `.npz` file."""
+    """Return a built-in problem, or the one in a maze or `.npz` file.
+
+    Args:
+        source: A built-in name or a path. An MDP is returned as it is.
+        **params: The `problem_params` of a built-in problem.
+    """
     if isinstance(source, MDP):
         return source
     if not isinstance(source, str | os.PathLike):
@@ -35,41 +40,45 @@ def problem(source: str | os.PathLike[str] | MDP, **params: Any) -> MDP:
 
 
 def is_file_name(source: str | os.PathLike[str]) -> bool:
-    """A bare word that names no file is taken for a misspelt built-in name."""
+    """Return whether `source` has a suffix or names a file that exists.
+
+    Any other word is taken for a misspelt built-in name.
+    """
     return bool(Path(source).suffix) or os.path.isfile(source)  # noqa: PTH113
 
 
 def read_problem(path: Path) -> MDP:
-    with _reading(path):
+    """Return the MDP in an `.npz` file, or the maze in any other file."""
+    with _reading_arrays(path):
         if path.suffix.lower() != ".npz":
             _check_size(path.stat().st_size, MAX_TEXT_BYTES)
             return maze(path.read_text("utf-8-sig"))
-        _checked_names(path)
+        _check_archive(path)
         with np.load(path, allow_pickle=False) as archive:
-            held = dict(archive)
-        if set(held) == {"layout"}:
-            layout = json.loads(held["layout"].item())
+            arrays = dict(archive)
+        if set(arrays) == {"layout"}:
+            layout = json.loads(arrays["layout"].item())
             return maze("\n".join(layout["rows"]), layout["walls"])
-        for name in held:
-            if name not in ARRAYS:
-                raise unknown_name("array", name, ARRAYS)
-        for name in ARRAYS[:2]:
-            if name not in held:
+        for name in arrays:
+            if name not in MDP_ARRAYS:
+                raise unknown_name("array", name, MDP_ARRAYS)
+        for name in ("P", "R"):
+            if name not in arrays:
                 raise StudyError(f"it has no array named {name!r}.")
-        return MDP(**held)
+        return MDP(**arrays)
 
 
 def read_matrix(path: Path) -> Matrix:
-    """From `numpy.save` or `scipy.sparse.save_npz`."""
+    """Return the features in a file from `numpy.save` or `scipy.sparse.save_npz`."""
     from scipy import sparse
 
-    with _reading(path):
+    with _reading_arrays(path):
         if path.suffix.lower() == ".npy":
             _check_size(path.stat().st_size, MAX_ARRAY_BYTES)
             with path.open("rb") as file:
-                _check_plain(file, "it")
+                _check_no_objects(file, "it")
             return Matrix(np.load(path, mmap_mode="r", allow_pickle=False))
-        if path.suffix.lower() != ".npz" or "format.npy" not in _checked_names(path):
+        if path.suffix.lower() != ".npz" or "format.npy" not in _check_archive(path):
             raise StudyError(
                 "a feature matrix is a .npy file from numpy.save, or a .npz file from "
                 "scipy.sparse.save_npz."
@@ -89,18 +98,20 @@ def write(source: MDP | Matrix, path: Path) -> None:
         np.savez_compressed(path, allow_pickle=False, **source.to_arrays())
 
 
-def _checked_names(path: Path) -> list[str]:
-    """The names in an archive that is small enough to unpack, and holds no objects."""
+def _check_archive(path: Path) -> list[str]:
+    """Refuse an archive that is too large or holds objects, and return its names."""
     with zipfile.ZipFile(path) as archive:
         _check_size(sum(m.file_size for m in archive.infolist()), MAX_ARRAY_BYTES)
         for name in archive.namelist():
             if name.endswith(".npy"):
                 with archive.open(name) as member:
-                    _check_plain(member, f"the array {name.removesuffix('.npy')!r}")
+                    _check_no_objects(
+                        member, f"the array {name.removesuffix('.npy')!r}"
+                    )
         return archive.namelist()
 
 
-def _check_plain(file: IO[bytes], subject: str) -> None:
+def _check_no_objects(file: IO[bytes], subject: str) -> None:
     """Refuse an array of Python objects, by its header alone."""
     if np.lib.format.read_magic(file) == (1, 0):
         *_, dtype = np.lib.format.read_array_header_1_0(file)
@@ -121,12 +132,12 @@ def _check_size(size: int, limit: int) -> None:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    """`reading`, for files that may hold arrays."""
+def _reading_arrays(path: Path) -> Iterator[None]:
+    """Turn the errors of a missing or damaged file of arrays into a `StudyError`."""
     try:
         with reading(path):
             yield
-    except StudyError:  # which is a ValueError too
+    except StudyError:  # It is a ValueError too, and must pass unchanged.
         raise
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise StudyError(

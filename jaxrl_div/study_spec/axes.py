@@ -7,19 +7,27 @@ from typing import Any, NamedTuple
 from jaxrl_div.errors import StudyError
 
 Label = bool | int | float | str
-# `Dataset.sel` takes these for its own options, and would select nothing, in silence.
+# `Dataset.sel` takes these names for its own options, and silently selects nothing.
 XARRAY_KEYWORDS = "method", "tolerance", "drop", "indexers"
-DIGITS = 6  # that are shown of a label such as 10^(1/3)
+SHOWN_DIGITS = 6  # significant digits, for a label such as 10^(1/3)
 
 
 class Axis(NamedTuple):
+    """One dimension of a study's grid.
+
+    Attributes:
+        name: The name of the dimension in the results.
+        labels: Its coordinate in the results.
+        bundles: For each label, the table of settings that it stands for.
+    """
+
     name: str
     labels: list[Label]
     bundles: list[dict[str, Any]]
 
 
 def parse_axis(name: str, entries: Any) -> Axis:
-    """A list of values for the setting `name`, or a table of named bundles."""
+    """Return the axis for a list of the setting's values, or a table of bundles."""
     if not isinstance(name, str) or not name.isidentifier():
         raise StudyError(
             f"the axis name {name!r} may hold only letters, digits and underscores."
@@ -49,9 +57,9 @@ def parse_axis(name: str, entries: Any) -> Axis:
 
 
 def check_labels(axis: Axis) -> None:
-    """Labels become a coordinate, so they are distinct and of one type."""
-    kinds = {float if type(label) is int else type(label) for label in axis.labels}
-    if len(kinds) > 1 or not kinds <= {bool, float, str}:
+    """Check that the labels can be a coordinate: distinct, and of one type."""
+    types = {float if type(label) is int else type(label) for label in axis.labels}
+    if len(types) > 1 or not types <= {bool, float, str}:
         raise StudyError(
             f"the values of the axis {axis.name!r} must be all numbers, all booleans "
             "or all text."
@@ -61,6 +69,7 @@ def check_labels(axis: Axis) -> None:
 
 
 def label_of(value: Any) -> Label:
+    """Return the label of a setting's value: JSON for a list or table, or the value."""
     if isinstance(value, list | dict):
         return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)
     return value
@@ -70,26 +79,30 @@ def label_text(label: Any) -> str:
     """Return a label as it is shown. A number loses the noise of its last digits."""
     if not isinstance(label, float):
         return str(label)
-    short = float(f"{label:.10g}")
-    is_round = math.isclose(short, label, rel_tol=1e-14)
-    return repr(short if is_round else float(f"{label:.{DIGITS}g}"))
+    rounded = float(f"{label:.10g}")
+    is_round = math.isclose(rounded, label, rel_tol=1e-14)
+    return repr(rounded if is_round else float(f"{label:.{SHOWN_DIGITS}g}"))
 
 
 def find_label(wanted: Any, labels: list[Any]) -> int | None:
-    """Return the place of a label, or of the only number that is shown as it is."""
+    """Return the index of a label, or None if there is no such label.
+
+    A number also matches a label that is shown like it, if only one label is.
+    """
     if wanted in labels:
         return labels.index(wanted)
-    alike = [
-        place
-        for place, label in enumerate(labels)
+    matches = [
+        index
+        for index, label in enumerate(labels)
         if isinstance(label, float)
         and isinstance(wanted, int | float)
         and label_text(label) == label_text(float(wanted))
     ]
-    return alike[0] if len(alike) == 1 else None
+    return matches[0] if len(matches) == 1 else None
 
 
 def first_repeat(items: list[Any]) -> Any:
+    """Return the first item that has come before, or None if all are distinct."""
     seen = set()
     for item in items:
         if item in seen:

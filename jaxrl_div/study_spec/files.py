@@ -1,4 +1,4 @@
-"""Study files: TOML in, and resolved TOML out."""
+"""Reading and writing study files, which are TOML."""
 
 import tomllib
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ KEYS = [field.name for field in fields(Study) if field.name != "folder"]
 
 
 def read(path: Path) -> Study:
-    """The study in a file. Unless it names itself, it is named after the file."""
+    """Return the study in a file. Unless it names itself, it has the file's name."""
     with reading(path):
         if path.stat().st_size > MAX_BYTES:
             raise StudyError(f"a study file may hold at most {MAX_BYTES // 2**20} MB.")
@@ -25,30 +25,32 @@ def read(path: Path) -> Study:
 
 
 def loads(text: str, name: str = "study", folder: Path = Path()) -> Study:
+    """Return the study in TOML text, with a default `name` and a `folder` for paths."""
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise StudyError(f"malformed TOML: {error}.") from None
     for key in document:
         if key not in KEYS:
-            refusal = unknown_name("key", key, KEYS)
-            raise StudyError(f"{refusal} Settings go under [settings].")
+            error = unknown_name("key", key, KEYS)
+            raise StudyError(f"{error} Settings go under [settings].")
     document.setdefault("name", name)
     return Study(**document, folder=folder)
 
 
 def dumps(study: Study, *, stored: bool = False) -> str:
-    """A file that reruns the study, with today's defaults written out.
+    """Return the text of a file that runs the study, with all defaults written out.
 
-    If `stored`, it is for a results folder, and reads the copies of its inputs there.
+    If `stored` is true, the file is for a results folder, and refers to the copies of
+    its inputs there.
     """
-    kind = study.settings_type
+    settings_type = study.settings_type
     swept = {
-        rival
+        displaced
         for axis in study.axes
         for bundle in axis.bundles
         for name in bundle
-        for rival in kind.displaced_by(name)
+        for displaced in settings_type.displaced_by(name)
     }
     first, *others = study.cells
     defaults = {
@@ -56,40 +58,44 @@ def dumps(study: Study, *, stored: bool = False) -> str:
         for name, value in first
         if name not in swept and all(getattr(cell, name) == value for cell in others)
     }
-    about = {key: getattr(study, key) or None for key in KEYS}
-    copies = {name: copy_of(held) for (_, name), held in study.contents.items()}
-    about["settings"] = defaults | dict(study.settings)
-    return text_of(about | {"inputs": copies if stored else study.inputs})
+    top_level = {key: getattr(study, key) or None for key in KEYS}
+    copies = {name: copy_of(obj) for (_, name), obj in study.contents.items()}
+    top_level["settings"] = defaults | dict(study.settings)
+    return text_of(top_level | {"inputs": copies if stored else study.inputs})
 
 
 def text_of(document: Mapping[str, Any]) -> str:
     """Return the text of a study file, from its keys and tables."""
-    about = dict(document)
+    top_level = dict(document)
     settings, grid, paths = (
-        about.pop(n, None) or {} for n in ("settings", "grid", "inputs")
+        top_level.pop(n, None) or {} for n in ("settings", "grid", "inputs")
     )
-    lines = [*_lines(about), "", "[settings]", *_lines(settings)]
+    lines = [*_toml_lines(top_level), "", "[settings]", *_toml_lines(settings)]
     # Dotted keys keep the axes in order: no list could follow a [grid.name] section.
     lines += ["", "[grid]"]
     for name, axis in grid.items():
-        lines += _lines(axis, name) if isinstance(axis, dict) else _lines({name: axis})
+        lines += (
+            _toml_lines(axis, name)
+            if isinstance(axis, dict)
+            else _toml_lines({name: axis})
+        )
     if paths:
-        lines += ["", "[inputs]", *_lines(paths)]
+        lines += ["", "[inputs]", *_toml_lines(paths)]
     return "\n".join(lines) + "\n"
 
 
-def _lines(table: Mapping[str, Any], *prefix: str) -> list[str]:
-    """Line by line, since a tomlkit table takes time quadratic in its length."""
+def _toml_lines(table: Mapping[str, Any], *prefix: str) -> list[str]:
+    """Return a line for each key. A tomlkit table would take quadratic time."""
     return [
-        f"{tomlkit.key([*prefix, key]).as_string()} = {_inline(value)}"
+        f"{tomlkit.key([*prefix, key]).as_string()} = {_inline_toml(value)}"
         for key, value in table.items()
-        if value is not None  # TOML has no None: such a setting is one not given
+        if value is not None  # TOML has no None, so such a setting is left out.
     ]
 
 
-def _inline(value: Any) -> str:
+def _inline_toml(value: Any) -> str:
     if isinstance(value, dict):
-        return f"{{{', '.join(_lines(value))}}}"
+        return f"{{{', '.join(_toml_lines(value))}}}"
     if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
+        return f"[{', '.join(map(_inline_toml, value))}]"
     return tomlkit.item(value).as_string()

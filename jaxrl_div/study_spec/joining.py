@@ -1,4 +1,4 @@
-"""Two studies that differ only in their seeds and labels, as one."""
+"""Joining and narrowing studies that differ only in their seeds and labels."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,99 +12,133 @@ from jaxrl_div.problems.catalogue import any_id
 from jaxrl_div.study_spec.axes import Axis
 from jaxrl_div.study_spec.study import Study
 
-MOST_DIFFERENCES = 8
+MAX_DIFFERENCES = 8
 
 
-def join(held: Study, asked: Study) -> Study:
-    """The study with the seeds and labels of both. It is `asked` if that has them all.
+def join(stored: Study, requested: Study) -> Study:
+    """Return the study that has the seeds and labels of both.
+
+    If `requested` has them all, it is returned itself.
 
     Raises:
-        StudyError: With what differs "there", in `held`, and "here".
+        StudyError: If they differ in anything else. The message says what is "there",
+            in `stored`, and what is "here", in `requested`.
     """
-    if held.kind != asked.kind:
-        raise StudyError(f"kind is {held.kind!r} there, and {asked.kind!r} here")
-    if set(held.grid) != set(asked.grid):
-        there, here = (list(study.grid) for study in (held, asked))
+    if stored.kind != requested.kind:
+        raise StudyError(f"kind is {stored.kind!r} there, and {requested.kind!r} here")
+    if set(stored.grid) != set(requested.grid):
+        there, here = (list(study.grid) for study in (stored, requested))
         raise StudyError(f"the axes are {there} there, and {here} here")
-    _check_same_settings(held, asked)
-    if asked.covers(held):
-        return asked
+    _check_same_settings(stored, requested)
+    if requested.covers(stored):
+        return requested
 
-    axes = {axis.name: axis for axis in asked.axes}
+    axes = {axis.name: axis for axis in requested.axes}
     grid = {
-        axis.name: _entries(held, axis, asked, axes[axis.name]) for axis in held.axes
+        axis.name: _join_axis(stored, axis, requested, axes[axis.name])
+        for axis in stored.axes
     }
-    seeds = _union(held.seed_list, asked.seed_list)
-    inputs = {name: x for (_, name), x in {**held.contents, **asked.contents}.items()}
+    contents = {**stored.contents, **requested.contents}
+    seeds = _union(stored.seed_list, requested.seed_list)
+    inputs = {name: obj for (_, name), obj in contents.items()}
     with any_id():
-        whole = replace(asked, grid=grid, seeds=_short(seeds), inputs=inputs)
-    _check_same_settings(held, whole)
-    return whole
+        joined = replace(
+            requested, grid=grid, seeds=_seeds_setting(seeds), inputs=inputs
+        )
+    _check_same_settings(stored, joined)
+    return joined
 
 
 def narrow(study: Study, runs: np.ndarray) -> Study:
-    """Without the seeds and labels that none of these runs has."""
-    cube, dims = runs.reshape(study.shape), set(range(len(study.shape)))
-    *used, seeds = (cube.any(tuple(dims - {dim})) for dim in sorted(dims))
+    """Return the study without the seeds and labels that none of these runs has.
+
+    `runs` is a boolean mask with an entry for each of the study's runs.
+    """
+    mask, dims = runs.reshape(study.shape), set(range(len(study.shape)))
+    *used, seeds = (mask.any(tuple(dims - {dim})) for dim in sorted(dims))
     if all(kept.all() for kept in (*used, seeds)):
         return study
     grid = {
         axis.name: study.entries(axis.name, np.flatnonzero(kept))
         for axis, kept in zip(study.axes, used, strict=True)
     }
-    inputs = {name: held for (_, name), held in study.contents.items()}
-    chosen = _short(np.array(study.seed_list)[seeds].tolist())
+    inputs = {name: obj for (_, name), obj in study.contents.items()}
+    kept_seeds = _seeds_setting(np.array(study.seed_list)[seeds].tolist())
     with any_id():
-        return replace(study, grid=grid, seeds=chosen, inputs=inputs)
+        return replace(study, grid=grid, seeds=kept_seeds, inputs=inputs)
 
 
 def positions(study: Study, within: Study) -> np.ndarray:
-    """Where each run of `study` is among those of `within`, or −1."""
-    theirs, found = _coordinates(within), np.zeros((), int)
+    """Return the index of each run of `study` among those of `within`, or −1."""
+    all_coordinates, indices = _coordinates(within), np.zeros((), int)
     strides = within.num_runs // np.cumprod(within.shape)
     for name, labels in _coordinates(study).items():
-        index = {label: place for place, label in enumerate(theirs[name])}
-        places = np.array([index.get(label, -within.num_runs) for label in labels])
-        found = np.add.outer(found, places * strides[list(theirs).index(name)])
-    return np.maximum(found.ravel(), -1)
+        index = {
+            label: position for position, label in enumerate(all_coordinates[name])
+        }
+        # A missing label makes the sum negative, whatever the other axes add.
+        positions_on_axis = np.array(
+            [index.get(label, -within.num_runs) for label in labels]
+        )
+        indices = np.add.outer(
+            indices, positions_on_axis * strides[list(all_coordinates).index(name)]
+        )
+    return np.maximum(indices.ravel(), -1)
 
 
 def _coordinates(study: Study) -> dict[str | None, list[Any]]:
+    """Return the labels of each axis by its name, and the seeds under None."""
     return {**{axis.name: axis.labels for axis in study.axes}, None: study.seed_list}
 
 
-def _union(held: list[Any], asked: list[Any]) -> list[Any]:
-    return asked if set(held) <= set(asked) else list(dict.fromkeys(held + asked))
+def _union(stored: list[Any], requested: list[Any]) -> list[Any]:
+    """Return the items of both, in the requested order if it has them all."""
+    return (
+        requested
+        if set(stored) <= set(requested)
+        else list(dict.fromkeys(stored + requested))
+    )
 
 
-def _short(seeds: list[int]) -> int | list[int]:
+def _seeds_setting(seeds: list[int]) -> int | list[int]:
+    """Return the seeds 1 to N as the count N, and any others as they are."""
     return len(seeds) if seeds == list(range(1, len(seeds) + 1)) else seeds
 
 
-def _entries(held: Study, old: Axis, asked: Study, new: Axis) -> Any:
-    """Of one axis: values if both studies list values, and otherwise bundles."""
-    bundles = dict(zip(old.labels + new.labels, old.bundles + new.bundles, strict=True))
-    labels = _union(old.labels, new.labels)
-    if all(isinstance(study.grid[old.name], list) for study in (held, asked)):
-        return [bundles[label][old.name] for label in labels]
+def _join_axis(
+    stored: Study, stored_axis: Axis, requested: Study, requested_axis: Axis
+) -> Any:
+    """Return an axis's entries: values if both studies list values, else bundles."""
+    bundles = dict(
+        zip(
+            stored_axis.labels + requested_axis.labels,
+            stored_axis.bundles + requested_axis.bundles,
+            strict=True,
+        )
+    )
+    labels = _union(stored_axis.labels, requested_axis.labels)
+    if all(
+        isinstance(study.grid[stored_axis.name], list) for study in (stored, requested)
+    ):
+        return [bundles[label][stored_axis.name] for label in labels]
     return {label: bundles[label] for label in labels}
 
 
-def _check_same_settings(held: Study, asked: Study) -> None:
-    """Of the cells that both have."""
-    cells = asked.by_labels()
+def _check_same_settings(stored: Study, requested: Study) -> None:
+    """Check that the cells which both studies have are equal in their settings."""
+    cells = requested.by_labels()
     differences: dict[str, None] = {}
-    for labels, there in held.by_labels().items():
+    for labels, there in stored.by_labels().items():
         if (here := cells.get(labels, there)) != there:
             differences |= dict.fromkeys(_differences(there, here))
-        if len(differences) >= MOST_DIFFERENCES:
+        if len(differences) >= MAX_DIFFERENCES:
             break
     if differences:
         raise StudyError("; ".join(differences))
 
 
 def _differences(there: Settings, here: Settings) -> Iterator[str]:
-    def shown(value: Any) -> str:
+    def describe(value: Any) -> str:
         if hasattr(value, "digest"):
             return f"a file or array with the digest {value.digest[:8]}"
         if value is None or isinstance(value, bool):
@@ -113,4 +147,4 @@ def _differences(there: Settings, here: Settings) -> Iterator[str]:
 
     for name, value in there:
         if (other := getattr(here, name)) != value:
-            yield f"{name} is {shown(value)} there, and {shown(other)} here"
+            yield f"{name} is {describe(value)} there, and {describe(other)} here"

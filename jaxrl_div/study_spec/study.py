@@ -1,4 +1,4 @@
-"""A study: settings × seeds, checked as soon as it is made."""
+"""The `Study`: settings × seeds, checked as soon as it is made."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,20 +29,23 @@ MAX_AXES = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """What a study file holds. Bad input raises `StudyError`.
+    """An experiment, as a study file describes it. Bad input raises `StudyError`.
+
+    Each combination of one label from each axis is a cell. A run is one cell with one
+    seed.
 
     Attributes:
-        kind: The learner.
-        settings: Shared by all runs.
-        grid: Axes, which multiply. Each is a list of values for the setting of its
-            name, or a mapping from labels to bundles of settings.
+        kind: The name of the learner.
+        settings: The settings that all runs share.
+        grid: The axes, which multiply. Each is a list of values for the setting of its
+            name, or a mapping from labels to bundles, which are tables of settings.
         seeds: A count N, which means 1 to N, or the seeds themselves.
         name: The title of the report, and the default folder.
         description: A sentence for the report.
         claims: The built-in study whose published claims the report lists.
-        inputs: What names of problems, features and plug-ins stand for: a path, or an
-            object. Any other name is built in, or is itself a path.
-        folder: What relative paths start from.
+        inputs: The path or object that each name of a problem, features or plug-in
+            stands for. Any other name is built in, or is itself a path.
+        folder: The folder from which relative paths start.
     """
 
     name: str = "study"
@@ -76,7 +79,7 @@ class Study:
         self._check_size()
         self._check_kind()
         self._check_axes_are_independent()
-        _ = self.cells
+        _ = self.cells  # Making the cells checks the settings of each.
         for axis in self.axes:
             check_labels(axis)
             # A setting of such a name can be swept, and its dimension gets a suffix.
@@ -99,10 +102,12 @@ class Study:
 
     @cached_property
     def axes(self) -> list[Axis]:
+        """The axes of the grid, in order."""
         return [parse_axis(name, entries) for name, entries in self.grid.items()]
 
     @cached_property
     def seed_list(self) -> list[int]:
+        """The seeds as a list, even if they were given as a count."""
         return list(
             range(1, self.seeds + 1) if isinstance(self.seeds, int) else self.seeds
         )
@@ -110,21 +115,26 @@ class Study:
     @cached_property
     def cells(self) -> list[Settings]:
         """The settings at each point of the grid. The last axis varies fastest."""
-        kind = self.settings_type
+        settings_type = self.settings_type
         merged = (
-            reduce(kind.overlay, bundles, dict(self.settings))
+            reduce(settings_type.overlay, bundles, dict(self.settings))
             for bundles in product(*(axis.bundles for axis in self.axes))
         )
-        return [kind.parse(inputs.resolved(cell, self.contents)) for cell in merged]
+        return [
+            settings_type.parse(inputs.substitute(cell, self.contents))
+            for cell in merged
+        ]
 
     @cached_property
     def contents(self) -> Contents:
-        """What its files and objects held when the study was made."""
-        kind = self.settings_type
-        return inputs.load(kind, self._bundles, self.inputs, Path(self.folder))
+        """What the study's files and objects held when it was made."""
+        return inputs.load(
+            self.settings_type, self._bundles, self.inputs, Path(self.folder)
+        )
 
     @property
     def has_plugins(self) -> bool:
+        """Whether any setting is a user's own code."""
         return any(
             setting in self.settings_type.plugins for setting, _ in self.contents
         )
@@ -135,32 +145,33 @@ class Study:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The length of each axis, then the number of seeds."""
+        """The length of each axis, followed by the number of seeds."""
         return (*(len(axis.labels) for axis in self.axes), len(self.seed_list))
 
     @property
     def num_runs(self) -> int:
+        """The number of cells times the number of seeds."""
         return math.prod(self.shape)
 
     def by_labels(self) -> dict[frozenset[tuple[str, Any]], Settings]:
-        """The cells, keyed by their (axis, label) pairs."""
+        """Return the cells, each keyed by its set of (axis, label) pairs."""
         pairs = ([(axis.name, label) for label in axis.labels] for axis in self.axes)
         return dict(zip(map(frozenset, product(*pairs)), self.cells, strict=True))
 
     def has_settings_of(self, other: "Study") -> bool:
-        """Whether each cell of `other` is here too, with the same settings."""
+        """Return whether this study has each cell of `other`, with equal settings."""
         return other.by_labels().items() <= self.by_labels().items()
 
     def covers(self, other: "Study") -> bool:
-        """Whether each run of `other` is here too."""
+        """Return whether this study has each run of `other`."""
         has_seeds = set(other.seed_list) <= set(self.seed_list)
         return has_seeds and self.has_settings_of(other)
 
     def entries(self, axis: str, kept: Iterable[int]) -> Any:
-        """What `grid` would hold for an axis with only the labels at these places."""
+        """Return `grid[axis]` with only the labels whose indices are in `kept`."""
         given = self.grid[axis]
         entries = list(given.items() if isinstance(given, dict) else given)
-        return type(given)(entries[place] for place in sorted(kept))
+        return type(given)(entries[index] for index in sorted(kept))
 
     def _check_size(self) -> None:
         for count, limit, what in (
@@ -174,6 +185,7 @@ class Study:
                 )
 
     def _check_kind(self) -> None:
+        """Refuse a setting of another learner, and say which learners have it."""
         for name in (name for bundle in self._bundles for name in bundle):
             owners = [
                 kind
@@ -187,14 +199,15 @@ class Study:
                 )
 
     def _check_axes_are_independent(self) -> None:
-        owners: dict[str, str] = {}
+        """Refuse two axes that set the same setting, or alternatives to each other."""
+        axis_of: dict[str, str] = {}
         for axis in self.axes:
             for name in (name for bundle in axis.bundles for name in bundle):
-                for rival in sorted(self.settings_type.displaced_by(name)):
-                    if owners.setdefault(rival, axis.name) != axis.name:
+                for displaced in sorted(self.settings_type.displaced_by(name)):
+                    if axis_of.setdefault(displaced, axis.name) != axis.name:
                         raise StudyError(
-                            f"the axes {owners[rival]!r} and {axis.name!r} both set "
-                            f"{name!r}. Keep it in one of them."
+                            f"the axes {axis_of[displaced]!r} and {axis.name!r} both "
+                            f"set {name!r}. Keep it in one of them."
                         )
 
 

@@ -20,18 +20,18 @@ from jaxrl_div.learners.settings.base import (
     Integer,
     Probability,
     StepSize,
-    checked_table,
+    check_table,
 )
 from jaxrl_div.learners.settings.episodic import EpisodicSettings
 from jaxrl_div.learners.settings.problem import STATE_TABLES
 from jaxrl_div.problems import catalogue
 from jaxrl_div.problems.plugin import Plugin
 
-# The settings whose one value is a list.
-LISTS = "hidden", "channels", "diagnostics", "value_range"
+# The settings whose value for a single run is a list.
+LIST_SETTINGS = "hidden", "channels", "diagnostics", "value_range"
 
 
-def _listed(names: Any) -> Any:
+def _split_diagnostics(names: Any) -> Any:
     if isinstance(names, str):
         return list(DIAGNOSTICS) if names == "all" else names.replace(",", " ").split()
     return names
@@ -45,111 +45,139 @@ def _check_diagnostics(names: list[str]) -> list[str]:
 
 
 def _check_arguments(table: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-    return checked_table(str(info.field_name), table, text=True)
+    return check_table(str(info.field_name), table, allow_text=True)
 
 
 Size = Annotated[Integer, Field(ge=1, le=65_536)]
 Arguments = Annotated[dict[str, Any], AfterValidator(_check_arguments)]
-Names = Annotated[
-    list[str], BeforeValidator(_listed), AfterValidator(_check_diagnostics)
+DiagnosticNames = Annotated[
+    list[str], BeforeValidator(_split_diagnostics), AfterValidator(_check_diagnostics)
 ]
 
 
 class DQNSettings(EpisodicSettings):
+    """The network, optimiser, replay buffer, targets and diagnostics of a DQN run."""
+
     env: Any = None
-    """A gymnax id with discrete actions, or [your own](plugins.md#an-environment)."""
+    """The task is the gymnax environment with this id, or [your
+    own](plugins.md#an-environment). It must have discrete actions.
+    """
 
     network: Any
-    """`"conv"`, the default for MinAtar, puts convolutions before `hidden`. It needs
-    images of shape [height, width, channels].
+    """`"mlp"` is the dense layers of `hidden`. `"conv"`, the default for MinAtar, puts
+    convolutions before them, and needs images of shape [height, width, channels].
     """
     network_params: Arguments = Field({})
-    """For [your own network](plugins.md#a-network). Each distinct table costs a
-    compilation.
+    """These are keyword arguments for [your own network](plugins.md#a-network). Each
+    distinct table costs a compilation.
     """
     channels: list[Size] = Field([16], max_length=64)
-    """Of each convolution: 3 × 3, stride 1, no padding, ReLU."""
+    """A `"conv"` network has one convolution for each entry, with that many output
+    channels. Each is 3 × 3, with stride 1, no padding and a ReLU.
+    """
     hidden: list[Size] = Field([128], max_length=64)
-    """ReLU layer sizes; `[]` is linear. Parameters start from U(±1/√fan-in)."""
+    """These are the sizes of the hidden ReLU layers, and `[]` gives a linear network.
+    Initial parameters are uniform within ±1/√fan-in.
+    """
     layer_norm: bool = False
-    """Before each ReLU, over units or channels, with a learned gain and offset. The
-    variance has 1e-5 added.
+    """If true, layer normalisation comes before each ReLU, over units or channels, with
+    a learned gain and offset. It adds 1e-5 to the variance.
     """
     dueling: bool = False
-    """Q = V + A − mean A, with V and A both linear in the last layer."""
+    """If true, the network has a dueling head: Q = V + A − mean A. The value V and the
+    advantages A are both linear in the last layer.
+    """
 
     optimizer: Any = "adam"
-    """From optax, with its defaults."""
+    """The optimiser comes from optax, and keeps optax's defaults."""
     optimizer_params: Arguments = Field({})
-    """Its [other arguments](plugins.md)."""
+    """These are the optimiser's [keyword arguments](plugins.md), besides the learning
+    rate.
+    """
     learning_rate: StepSize = 1e-3
-    """The optimiser's step size."""
+    """This is the optimiser's step size."""
     weight_decay: StepSize = 0.0
-    """Each update also takes `learning_rate` × this share off every parameter, as
-    AdamW does. It follows a [plug-in optimiser's schedule](plugins.md#schedules).
+    """Each update also shrinks every parameter by the fraction `learning_rate` ×
+    `weight_decay`, as AdamW does. The decay follows a [plug-in optimiser's
+    schedule](plugins.md#schedules).
     """
     max_grad_norm: StepSize = 0.0
-    """A longer gradient is scaled to this length, before the optimiser sees it. 0 is
-    off.
+    """A gradient with a larger norm is scaled down to this norm before the optimiser
+    sees it. 0 turns clipping off.
     """
     loss: Any = "mse"
-    """`"mse"` is δ². `"huber"` is δ²/2 up to 1. `"clipped"` is min(δ², 1), with no
-    gradient past 1.
+    """The loss is a function of the TD error δ. `"mse"` is δ². `"huber"` is δ²/2 up to
+    |δ| = 1, and linear beyond. `"clipped"` is min(δ², 1), which has no gradient beyond
+    1.
     """
     loss_params: Arguments = Field({})
-    """For [your own loss](plugins.md)."""
+    """These are keyword arguments for [your own loss](plugins.md)."""
     clip_rewards: bool = False
-    """To [−1, 1] for learning. Returns are reported unclipped."""
+    """If true, the agent learns from rewards clipped to [−1, 1]. Returns are still
+    reported unclipped.
+    """
 
     batch_size: Size = 32
-    """Updates start once more than this many transitions have all their `n_step`
-    rewards.
+    """Each update learns from this many transitions. Updates start once more than this
+    many have all their `n_step` rewards.
     """
     update_every: Count = 1
-    """Steps between updates."""
+    """The agent makes one update in this many environment steps."""
     warmup: Annotated[Integer, Field(ge=0, le=MAX_STEPS)] = 0
-    """Steps before the first update, if that is later. Actions are ε-greedy meanwhile.
+    """No update is made before this many steps, even if a batch is ready. Actions are
+    ε-greedy meanwhile.
     """
     replay: bool = True
-    """True samples with replacement. False trains on the latest batch."""
+    """If true, each batch is sampled from the replay buffer, with replacement. If
+    false, each batch is the latest transitions.
+    """
     capacity: Count = 1_000_000
-    """Of the replay memory; larger than `batch_size`. Only
-    [the slots that can be used](sweeps.md#memory) are allocated.
+    """The replay buffer keeps this many transitions, which must be more than
+    `batch_size`. Only [the slots that can be used](sweeps.md#memory) are allocated.
     """
     priority_alpha: float = Field(0.0, ge=0, le=10)
-    """A transition is drawn in proportion to (|δ| + 1e-6)^α, from its last update. A
-    new one gets the highest priority so far. 0 is uniform.
+    """This is α of prioritised replay, where 0 samples uniformly. A transition is drawn
+    in proportion to (|δ| + 1e-6)^α, with the TD error δ of its last update, and a new
+    one gets the highest priority so far.
     """
     priority_beta: Probability = 0.4
-    """Its loss is weighted by (N·P)^−β, divided by the batch's largest weight. 0 is no
-    correction.
+    """This is β of prioritised replay, where 0 corrects nothing. A transition drawn
+    with probability P from N has its loss weighted by (N·P)^−β, divided by the batch's
+    largest weight.
     """
 
     n_step: Integer = Field(1, ge=1, le=1000)
-    """Rewards before the bootstrap. An episode's end cuts them short. There is no
-    off-policy correction.
+    """A target sums this many rewards before it bootstraps, or fewer if the episode
+    ends. There is no off-policy correction.
     """
     bootstrap: Any = None
-    """The [rule for the next state's value](dqn.md#bootstrapping). By default it
-    follows `target_network`.
+    """This is the [rule for the next state's value](dqn.md#bootstrapping) in a target.
+    The default is `"target"` with a target network, and `"q-learning"` without one.
     """
     bootstrap_params: Arguments = Field({})
-    """For [your own rule](plugins.md)."""
+    """These are keyword arguments for [your own bootstrap rule](plugins.md)."""
     target_network: bool | None = None
-    """Whether targets come from a copy of the network. To contradict `bootstrap` is an
-    error.
+    """If true, targets come from a target network, which lags behind the online
+    network. A value that contradicts `bootstrap` is an error.
     """
     target_tau: float = Field(1.0, gt=0, le=1)
-    """Polyak averaging: a copy moves the target network this share of the way."""
+    """Each target update moves the target network this fraction of the way to the
+    online network. A value below 1 gives Polyak averaging.
+    """
 
-    diagnostics: Names = Field([])
-    """[What else to measure](diagnostics.md#on-request), or `"all"`."""
+    diagnostics: DiagnosticNames = Field([])
+    """A run also makes these [optional measurements](diagnostics.md#on-request). Give a
+    list of names, or `"all"`.
+    """
     diagnostic_interval: Annotated[Count, Field(multiple_of=10)] = 2000
-    """Steps between those measurements. A round number is faster."""
+    """The `diagnostics` are measured once in this many steps. A round number is faster.
+    """
     percentile: float = Field(99.0, ge=50, le=100)
-    """Of Q, for the diagnostic of that name."""
+    """The diagnostic `"percentile"` records this percentile of Q."""
     eval_episodes: Integer = Field(10, ge=1, le=10_000)
-    """Of the greedy policy, for `greedy_return` and `overestimation`."""
+    """The greedy policy plays this many episodes to measure `greedy_return` and
+    `overestimation`.
+    """
 
     plugins: ClassVar[Mapping[str, Collection[str]]] = {
         "env": catalogue.DISCRETE,
@@ -166,7 +194,7 @@ class DQNSettings(EpisodicSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_that_follow_others(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _fill_dependent_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         defaults: dict[str, Any] = {
             "network": "conv" if values.get("env") in catalogue.MINATAR else "mlp"
         }
@@ -195,38 +223,46 @@ class DQNSettings(EpisodicSettings):
         return value
 
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def _check_combination(self) -> Self:
         if self.replay and self.capacity <= self.batch_size:
             raise StudyError(
                 f"capacity = {self.capacity} must be larger than batch_size = "
                 f"{self.batch_size}: updates start once more than a batch is stored."
             )
-        needed = self.bootstrap != "q-learning"
-        if isinstance(self.bootstrap, str) and self.target_network == (not needed):
+        uses_target = self.bootstrap != "q-learning"
+        if isinstance(self.bootstrap, str) and self.target_network == (not uses_target):
+            article = "a" if uses_target else "no"
             raise StudyError(
-                f"bootstrap = {self.bootstrap!r} uses {'a' if needed else 'no'} target "
-                f"network, and target_network = {str(not needed).lower()}. Give only "
-                "one of them."
+                f"bootstrap = {self.bootstrap!r} uses {article} target network, and "
+                f"target_network = {str(self.target_network).lower()}. Give only one "
+                "of them."
             )
         return self
 
     @property
     def has_target_network(self) -> bool:
+        """Whether the run keeps a target network."""
         return self.target_network is not False and self.bootstrap != "q-learning"
 
     @property
     def is_prioritised(self) -> bool:
+        """Whether the run samples its replay buffer by priority."""
         return self.replay and self.priority_alpha > 0
 
     @property
     def measures_truth(self) -> bool:
+        """Whether a run records each state's learned value beside its true value."""
         return super().measures_truth and "true_error" in self.diagnostics
 
     @property
     def change_since_format_2(self) -> str:
+        """How such a run differs from one stored in format 1 or 2."""
         return "`diverged` now tests a sample of Q, which those runs did not measure"
 
     @property
     def first_update(self) -> int:
-        """The step that makes it: more than a batch of transitions must be whole."""
+        """The step of the first update, which needs more than a batch of transitions.
+
+        A transition counts once it has all its `n_step` rewards.
+        """
         return max(self.warmup, self.batch_size + self.n_step - 1)

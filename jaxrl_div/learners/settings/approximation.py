@@ -1,4 +1,4 @@
-"""The settings that `planning` and `linear` share: the update and first weights."""
+"""The settings that `planning` and `linear` share: the update and initial weights."""
 
 from typing import Any, ClassVar, Literal
 
@@ -12,15 +12,17 @@ from jaxrl_div.problems.matrix import Matrix
 
 
 class ApproximationSettings(ProblemSettings):
+    """The settings of a value function that is linear in its features."""
+
     update: Literal["standard", "averaging"] = "standard"
-    """Whether a weight moves by the error of the whole value, or toward the target by
-    itself.
+    """With `"standard"`, each weight moves by the error of the whole value. With
+    `"averaging"`, each weight moves toward the target by its own error.
     """
     init_range: Interval
-    """Weights start uniform in `[lowest, highest]`."""
+    """The initial weights are drawn uniformly from this range, `[lowest, highest]`."""
     init_weights: list[Any] | None = None
-    """In place of `init_range`: a weight for each feature, or a row of them for the
-    actions.
+    """These initial weights replace `init_range`. Give a weight for each feature, or
+    for each feature a row with a weight for each action.
     """
 
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (
@@ -30,22 +32,28 @@ class ApproximationSettings(ProblemSettings):
 
     @property
     def averaging(self) -> bool:
+        """Whether the update is the averaging one."""
         return self.update == "averaging"
 
     def matrix(self) -> Matrix:
-        """The problem's features, checked against the update."""
+        """Return the problem's features, and check that they suit the update."""
         from jaxrl_div.problems import features
 
-        matrix, any_sum = super().matrix(), self.normalise is not None
+        matrix = super().matrix()
         if self.averaging:
+            any_sum = self.normalise is not None  # The user has made a choice.
             features.check_averaging(self.mdp, matrix, any_sum=any_sum)
         return matrix
 
     def start(self, shape: tuple[int, int]) -> np.ndarray:
-        """The lowest and the highest first weights, which broadcast to `shape`."""
+        """Return the lowest and the highest initial weights, stacked on a first axis.
+
+        Each broadcasts to `shape`, which is [features, actions], or [features, 1] for
+        state values.
+        """
         if self.init_weights is None:
             return np.reshape(self.init_range, (2, 1, 1))
-        given = arrays.numbers("init_weights", self.init_weights)
+        given = arrays.as_floats("init_weights", self.init_weights)
         if given.shape not in (shape[:1], shape):
             table = f", or a row of {shape[1]} for each" if shape[1] > 1 else ""
             raise StudyError(

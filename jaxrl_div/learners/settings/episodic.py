@@ -12,66 +12,75 @@ from jaxrl_div.learners.settings.base import (
     Integer,
     Interval,
     Probability,
-    checked_table,
+    check_table,
 )
 from jaxrl_div.learners.settings.problem import Problem, ProblemSettings
 from jaxrl_div.problems.catalogue import CLOCKED, DISCRETE, check_id
 
 EnvParams = Annotated[
-    dict[str, Any], AfterValidator(partial(checked_table, "env_params"))
+    dict[str, Any], AfterValidator(partial(check_table, "env_params"))
 ]
 EnvId = Annotated[str, AfterValidator(check_id)]
 CurvePoints = Annotated[Integer, Field(ge=12, le=1000)]
 
 
 class EpisodicSettings(ProblemSettings):
+    """The task, budget and exploration of a learner that acts in episodes."""
+
     problem: Problem = None
-    """A [finite problem](problems.md): a built-in name, a maze or `.npz` file, or a
-    `jd.MDP`. Give this or `env`: an override of one replaces the other.
+    """The task is this [finite problem](problems.md): a built-in name, a maze or `.npz`
+    file, or a `jd.MDP`. Give this or `env`; an override of one replaces the other.
     """
     env: EnvId | None = None
-    """A gymnax id with discrete actions. It takes `features` of `"tiles"`, `"slices"`,
-    kernels or `"raw"`; or `"tabular"` if it observes a state's number.
+    """The task is the gymnax environment with this id, which must have discrete
+    actions. Its `features` can be `"tiles"`, `"slices"`, `"rbf"`, `"locally-weighted"`
+    or `"raw"`, or `"tabular"` if it observes a state's number.
     """
     env_params: EnvParams = Field({})
-    """Overrides of the [environment's parameters](dqn.md#the-task)."""
+    """These values override the [environment's parameters](dqn.md#the-task)."""
     episode_limit: Count = 1000
-    """The time limit of a `problem`, in steps."""
+    """An episode of a finite `problem` is cut off after this many steps."""
     steps: Count | None = None
-    """The budget, kept exactly. Give this or `episodes`: an override of one replaces
-    the other.
+    """A run takes exactly this many environment steps. Give this or `episodes` as the
+    budget; an override of one replaces the other.
     """
     episodes: Count | None = None
-    """The budget in episodes. Equal episodes can mean several times the updates."""
+    """A run lasts this many episodes. Runs with equal episodes can differ several times
+    over in their number of updates.
+    """
     gamma: Probability = 0.99
-    """The discount, γ."""
+    """The discount factor γ weights a reward that is k steps away by γᵏ."""
     target_period: Count = 1000
-    """Updates between copies to the target network. The first follows update 0. With
-    `target_tau`, the default is 1.
+    """The target network is updated once in this many learning updates, starting after
+    the first. If `target_tau` is below 1, the default is 1.
     """
     time_limit: Literal["auto", "bootstrap", "terminal"] = "auto"
-    """Whether to bootstrap through the true last observation, or to take it for an
-    ending. `"auto"` bootstraps unless the limit is
-    [part of the task](dqn.md#time-limits).
+    """When the time limit cuts an episode off, `"bootstrap"` bootstraps from the true
+    last observation, and `"terminal"` treats it as a termination. `"auto"` bootstraps
+    unless the limit is [part of the task](dqn.md#time-limits).
     """
     epsilon_start: Probability = 1.0
-    """The chance of a random action at first. It falls linearly."""
+    """This is ε, the probability of a random action, at the start of a run. It falls
+    linearly to `epsilon_end`.
+    """
     epsilon_end: Probability = 0.1
-    """That chance once it has fallen."""
+    """This is the probability of a random action once ε has finished falling."""
     epsilon_decay: Annotated[Integer, Field(ge=0, le=MAX_STEPS)]
-    """How long it falls, in the budget's unit. For a budget in episodes, the default
-    is 400.
+    """ε falls over this many steps, or episodes if the budget is in episodes. In that
+    case the default is 400.
     """
     window: Annotated[Integer, Field(ge=1, le=100_000)] = 20
-    """The last finished episodes, on which a run is judged; the current one if none
-    finished.
+    """A run is judged on this many of its last finished episodes. If none has finished,
+    it is judged on the current one.
     """
     value_range: Interval | None = None
-    """`[lowest, highest]`, if you know a tighter range of the true values than the
-    [possible range](results.md#the-possible-range) that the rewards give.
+    """Give `[lowest, highest]` if you know a tighter range of the true values than the
+    [possible range](results.md#the-possible-range) that follows from the rewards.
     """
     curve_points: CurvePoints = 1000
-    """The most points of a curve. Fewer make a large sweep's results smaller."""
+    """A learning curve has at most this many points. Fewer make the results of a large
+    sweep smaller.
+    """
 
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (
         frozenset({"steps", "episodes"}),
@@ -80,14 +89,14 @@ class EpisodicSettings(ProblemSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_in_the_budgets_unit(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _fill_budget_defaults(cls, values: dict[str, Any]) -> dict[str, Any]:
         if values.get("episodes") is None:
             return {"steps": 100_000, "epsilon_decay": 40_000} | values
         return {"epsilon_decay": 400} | values
 
     @model_validator(mode="before")
     @classmethod
-    def _time_limit_of_the_task(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _resolve_auto_time_limit(cls, values: dict[str, Any]) -> dict[str, Any]:
         """Settle "auto", except for a user's environment, which is not loaded yet."""
         env = values.get("env")
         if values.get("time_limit", "auto") != "auto" or env not in (None, *DISCRETE):
@@ -108,15 +117,18 @@ class EpisodicSettings(ProblemSettings):
 
     @property
     def own_code(self) -> frozenset[str]:
+        """The names of the plug-ins and user-registered environments that it runs."""
         is_registered = isinstance(self.env, str) and self.env not in DISCRETE
         return super().own_code | ({str(self.env)} if is_registered else set())
 
     @property
     def budget(self) -> int:
+        """The length of a run, in steps or in episodes, whichever was given."""
         return self.steps or self.episodes or 0
 
     def most_steps(self, episode_limit: int) -> int:
-        steps = self.budget * (episode_limit if self.episodes else 1)
+        """Return the most steps that a run can take, and refuse too many to count."""
+        steps = self.budget * episode_limit if self.episodes else self.budget
         if steps > MAX_STEPS:
             raise StudyError(
                 f"{self.budget:,} episodes of up to {episode_limit:,} steps could pass "

@@ -25,37 +25,44 @@ def _check_features(given: Any) -> Any:
 
 
 Problem = Annotated[Any, AfterValidator(_check_problem)]
+# The results that have an entry for each state, with their dimensions.
 STATE_TABLES = dict.fromkeys(["state_values", "true_values", "policy"], ("state",))
 
 
 class ProblemSettings(Settings):
+    """The settings of a learner that can run on a finite MDP."""
+
     problem: Problem
-    """A [finite problem](problems.md): a built-in name, a maze or `.npz` file, or a
-    `jd.MDP`.
+    """The task is this [finite problem](problems.md): a built-in name, a maze or `.npz`
+    file, or a `jd.MDP`.
     """
     problem_params: dict[str, Any] = Field({})
-    """Parameters of a [built-in problem](problems.md#built-in-problems)."""
+    """These are the parameters of a [built-in problem](problems.md#built-in-problems),
+    such as a maze's `size`.
+    """
     features: Annotated[Any, AfterValidator(_check_features)] = "tabular"
-    """How a state is seen: a [family of features](problems.md#features), or a matrix
-    of your own.
+    """The learner sees a state through these features: the name of a
+    [family](problems.md#features), or your own matrix with a row for each state.
     """
     feature_params: dict[str, Any] = Field({})
-    """Parameters of that family."""
+    """These are the parameters of the family of `features`, such as the number of
+    `tiles`.
+    """
     normalise: bool | None = None
-    """True scales each state's features to sum to 1."""
+    """If true, each state's features are scaled to sum to 1."""
 
     inputs: ClassVar[Mapping[str, Input]] = {
         "problem": Input(
-            examples.EXAMPLES,
-            sources.read_problem,
-            lambda given: given if isinstance(given, MDP) else None,
-            sources.write,
+            built_in=examples.EXAMPLES,
+            read=sources.read_problem,
+            adopt=lambda given: given if isinstance(given, MDP) else None,
+            write=sources.write,
         ),
         "features": Input(
-            encoders.FAMILIES,
-            sources.read_matrix,
-            lambda given: Matrix(given) if getattr(given, "ndim", 0) else None,
-            sources.write,
+            built_in=encoders.FAMILIES,
+            read=sources.read_matrix,
+            adopt=lambda given: Matrix(given) if getattr(given, "ndim", 0) else None,
+            write=sources.write,
         ),
     }
     result_dims: ClassVar[Mapping[str, tuple[str, ...]]] = {
@@ -71,15 +78,16 @@ class ProblemSettings(Settings):
 
     @property
     def mdp(self) -> MDP:
+        """The finite MDP that `problem` and `problem_params` describe."""
         return sources.problem(self.problem, **self.problem_params)
 
     @property
     def measures_truth(self) -> bool:
-        """Whether a run keeps each state's value, beside the true one."""
+        """Whether a run records each state's learned value beside its true value."""
         return self.problem is not None
 
     def matrix(self) -> Matrix:
-        """The problem's features."""
+        """Return the features of the problem's states."""
         from jaxrl_div.problems import features
 
         family, normalise = self.features, bool(self.normalise)
