@@ -43,13 +43,13 @@ def check_coverage(behaviour: np.ndarray, target: np.ndarray) -> None:
             f" in state {index[0]}" if max(len(target), len(behaviour)) > 1 else ""
         )
         raise StudyError(
-            f"the target policy can take action {index[1]}{location}, and the behaviour "
-            "policy never does."
+            f"the target policy can take action {index[1]}{location}, and the "
+            "behaviour policy never does."
         )
 
 
 def sampling(mdp: MDP, given: Any) -> np.ndarray:
-    """Return the distribution [S] of updated states, from the setting `sampling`."""
+    """Return the distribution [S] of states to update that `sampling` names."""
     if not isinstance(given, str):
         return arrays.as_state_distribution("sampling", given, mdp.terminal)
     if given != "uniform":
