@@ -1,3 +1,5 @@
+"""gymnax's environments as learners see them, checked against Gymnasium's."""
+
 import gymnasium
 import gymnax
 import jax
@@ -15,8 +17,8 @@ import jaxrl_div as jd
 from jaxrl_div.problems import catalogue, environment, packing, plugin
 
 KEY = jax.random.key(0)
-OFFLINE = [name for name in catalogue.DISCRETE if name != "MNISTBandit-bsuite"]
-# State fields in Gymnasium's order, and a box that holds endings too.
+NEED_NO_DOWNLOAD = [name for name in catalogue.DISCRETE if name != "MNISTBandit-bsuite"]
+# State fields in Gymnasium's order, and a range of states that includes terminal ones.
 CLASSIC = {
     "CartPole-v1": ("x x_dot theta theta_dot", [-2.4, -2, -0.2, -2], [2.4, 2, 0.2, 2]),
     "MountainCar-v0": ("position velocity", [-1.2, -0.07], [0.55, 0.07]),
@@ -28,12 +30,12 @@ CLASSIC = {
 }
 
 
-def code_of(source):
+def as_source(source):
     return source if isinstance(source, str) else plugin.adopt(source).ref
 
 
-def compare_with_gymnasium(name, overrides, theirs, count, source=None):
-    env, traced = environment.make(code_of(source or name), overrides)
+def compare_with_gymnasium(name, overrides, reference, count, source=None):
+    env, traced = environment.make(as_source(source or name), overrides)
     fields, low, high = CLASSIC[name]
     rng = np.random.default_rng(0)
     states = rng.uniform(low, high, (count, len(low))).astype(np.float32)
@@ -41,28 +43,28 @@ def compare_with_gymnasium(name, overrides, theirs, count, source=None):
 
     def step(values, action):
         start = env.reset(traced, KEY)
-        chosen = dict(zip(fields.split(), values, strict=True))
+        field_values = dict(zip(fields.split(), values, strict=True))
         state = jax.tree.map_with_path(
-            lambda path, leaf: chosen.get(path[-1].name, leaf), start.state
+            lambda path, leaf: field_values.get(path[-1].name, leaf), start.state
         )
         return env.step(traced, KEY, start._replace(state=state), action)
 
-    ours = jax.device_get(jax.jit(jax.vmap(step))(states, actions))
+    timesteps = jax.device_get(jax.jit(jax.vmap(step))(states, actions))
     for i, (values, action) in enumerate(zip(states, actions, strict=True)):
-        theirs.reset(seed=0)
-        theirs.state = values.astype(np.float64)
-        obs, reward, terminated, _, _ = theirs.step(int(action))
-        np.testing.assert_allclose(ours.env_state.obs[i], obs, atol=2e-5)
-        assert (ours.reward[i], ours.terminated[i]) == (reward, terminated)
-    assert 0 < ours.terminated.sum() < count
+        reference.reset(seed=0)
+        reference.state = values.astype(np.float64)
+        obs, reward, terminated, _, _ = reference.step(int(action))
+        np.testing.assert_allclose(timesteps.env_state.obs[i], obs, atol=2e-5)
+        assert (timesteps.reward[i], timesteps.terminated[i]) == (reward, terminated)
+    assert 0 < timesteps.terminated.sum() < count
 
 
 @pytest.mark.parametrize("name", CLASSIC)
-def test_agrees_with_gymnasium(name):
-    theirs = gymnasium.make(name)
-    compare_with_gymnasium(name, {}, theirs.unwrapped, 1000)
+def test_classic_control_agrees_with_gymnasium(name):
+    reference = gymnasium.make(name)
+    compare_with_gymnasium(name, {}, reference.unwrapped, 1000)
     env, _ = environment.make(name, {})
-    assert env.max_episode_steps == theirs.spec.max_episode_steps
+    assert env.max_episode_steps == reference.spec.max_episode_steps
 
 
 @pytest.mark.parametrize(
@@ -71,11 +73,11 @@ def test_agrees_with_gymnasium(name):
     ids=["id", "class", "object", "wrapped"],
 )
 def test_cartpole_masses_and_length_take_effect(source):
-    theirs = gymnasium.make("CartPole-v1").unwrapped
-    theirs.masspole, theirs.length = 0.4, 0.8
-    theirs.total_mass, theirs.polemass_length = 3.4, 0.32
+    reference = gymnasium.make("CartPole-v1").unwrapped
+    reference.masspole, reference.length = 0.4, 0.8
+    reference.total_mass, reference.polemass_length = 3.4, 0.32
     overrides = {"masscart": 3, "masspole": 0.4, "length": 0.8}
-    compare_with_gymnasium("CartPole-v1", overrides, theirs, 200, source)
+    compare_with_gymnasium("CartPole-v1", overrides, reference, 200, source)
 
 
 @pytest.mark.parametrize(
@@ -108,15 +110,17 @@ def test_an_array_parameter_takes_effect():
     np.testing.assert_array_equal(reversed_torque, next_obs({}, 2))
 
 
-def test_the_catalogue_is_gymnax_s():
+def test_the_catalogue_lists_the_environments_of_gymnax():
     built_in = {name for name in gymnax.registered_envs if not name.endswith("-test")}
     assert {*catalogue.DISCRETE, *catalogue.CONTINUOUS} == built_in
-    for name in [*OFFLINE, *catalogue.CONTINUOUS]:
+    for name in [*NEED_NO_DOWNLOAD, *catalogue.CONTINUOUS]:
         env, params = gymnax.make(name)
-        assert isinstance(env.action_space(params), Discrete) == (name in OFFLINE)
+        assert isinstance(env.action_space(params), Discrete) == (
+            name in NEED_NO_DOWNLOAD
+        )
 
 
-@pytest.mark.parametrize("name", OFFLINE)
+@pytest.mark.parametrize("name", NEED_NO_DOWNLOAD)
 def test_every_discrete_environment_fits_the_training_loop(name):
     limit = {"max_steps_in_episode": 9}
     structure, hypers = jd.dqn.configure(
@@ -129,36 +133,39 @@ def test_every_discrete_environment_fits_the_training_loop(name):
 
 
 def test_discrete_observations_are_one_hot_and_each_step_has_a_fresh_key():
-    seen = first_transitions(3000, env="FrozenLake-misc", epsilon_end=1.0)
-    assert seen.obs.shape[1] == 16
-    assert ((seen.obs == 1).sum(1) == 1).all()
-    assert ((seen.obs == 0).sum(1) == 15).all()
+    transitions = first_transitions(3000, env="FrozenLake-misc", epsilon_end=1.0)
+    assert transitions.obs.shape[1] == 16
+    assert ((transitions.obs == 1).sum(1) == 1).all()
+    assert ((transitions.obs == 0).sum(1) == 15).all()
     # On slippery ice, "down" from the start ends in each of three cells equally often.
-    successors = seen.next_obs[(seen.obs[:, 0] == 1) & (seen.action == 1)].mean(0)
+    successors = transitions.next_obs[
+        (transitions.obs[:, 0] == 1) & (transitions.action == 1)
+    ].mean(0)
     np.testing.assert_allclose(successors[[0, 1, 4]], 1 / 3, atol=0.08)
 
 
 def test_integer_observations_become_floats():
-    seen = first_transitions(50, env="FourRooms-misc")
-    assert seen.obs.dtype == np.float32
-    assert np.abs(seen.next_obs - seen.obs).sum(1).max() == 1
+    transitions = first_transitions(50, env="FourRooms-misc")
+    env, _ = environment.make("FourRooms-misc", {})
+    assert jax.eval_shape(env.reset, {}, KEY).obs.dtype == np.float32
+    assert np.abs(transitions.next_obs - transitions.obs).sum(1).max() == 1
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", catalogue.MINATAR)
-def test_minatar_is_stored_exactly_in_a_sixteenth_of_the_room(name):
+def test_minatar_is_stored_exactly_in_a_sixteenth_of_the_memory(name):
     env, _ = environment.make(name, {})
 
     def step(env_state, key):
         action = jax.random.randint(key, (), 0, env.num_actions)
-        after = env.step({}, key, env_state, action).env_state
-        return after, (after.obs, env.pack(after))
+        next_state = env.step({}, key, env_state, action).env_state
+        return next_state, (next_state.obs, env.pack(next_state))
 
     keys = jax.random.split(KEY, 300)
     play = jax.jit(lambda keys: jax.lax.scan(step, env.reset({}, keys[0]), keys[1:]))
-    _, (seen, words) = play(keys)
-    np.testing.assert_array_equal(env.unpack(words), seen)
-    assert len(np.unique(seen, axis=0)) > 5
+    _, (transitions, words) = play(keys)
+    np.testing.assert_array_equal(env.unpack(words), transitions)
+    assert len(np.unique(transitions, axis=0)) > 5
     assert 16 * env.words <= env.obs_size
 
 
@@ -171,12 +178,16 @@ def test_packing_loses_nothing(width, size, seed):
 
 
 def test_a_finite_problem_is_observed_through_its_features():
-    seen = first_transitions(3000, problem="baird", features="raw", epsilon_end=1.0)
+    transitions = first_transitions(
+        3000, problem="baird", features="raw", epsilon_end=1.0
+    )
     features = jd.problem("baird").coordinates
-    states = np.abs(seen.next_obs[:, None] - features).sum(2).argmin(1)
-    np.testing.assert_array_equal(seen.next_obs, features[states])
-    assert (states[seen.action == 1] == 6).all()
-    shares = np.bincount(states[seen.action == 0]) / (seen.action == 0).sum()
+    states = np.abs(transitions.next_obs[:, None] - features).sum(2).argmin(1)
+    np.testing.assert_array_equal(transitions.next_obs, features[states])
+    assert (states[transitions.action == 1] == 6).all()
+    shares = (
+        np.bincount(states[transitions.action == 0]) / (transitions.action == 0).sum()
+    )
     np.testing.assert_allclose(shares, [1 / 6] * 6, atol=0.04)
 
 
@@ -194,17 +205,15 @@ def test_a_limit_that_the_task_counts_down_to_is_an_ending(env, is_ending):
         return jd.dqn.configure(env=env, **settings)[1].limit_is_terminal.item()
 
     assert is_terminal() == is_ending
-    assert (
-        is_terminal(time_limit="terminal"),
-        is_terminal(time_limit="bootstrap"),
-    ) == (True, False)
+    assert is_terminal(time_limit="terminal")
+    assert not is_terminal(time_limit="bootstrap")
 
 
 @pytest.mark.slow
 def test_discounting_chain_is_worth_its_one_reward():
     settings = {"env": "DiscountingChain-bsuite", "target_period": 100}
     results = jd.run(jd.Study(settings=settings, seeds=3), device="cpu")
-    # The truth is at most 1.1. Bootstrapping through the limit gave 28 to 54.
+    # The true values are at most 1.1. Bootstrapping through the limit gives over 25.
     assert (results.sample_high < 5).all()
 
 
@@ -218,10 +227,12 @@ def test_discounting_chain_is_worth_its_one_reward():
     ],
 )
 def test_observations_lie_in_the_range_that_features_are_spread_over(name, overrides):
-    seen = first_transitions(1500, env=name, env_params=overrides, epsilon_end=1.0)
+    transitions = first_transitions(
+        1500, env=name, env_params=overrides, epsilon_end=1.0
+    )
     low, high = environment.box(*environment.make(name, overrides))
-    assert ((low <= seen.next_obs) & (seen.next_obs <= high + 1e-6)).all()
-    assert (seen.next_obs < 0).any()
+    assert ((low <= transitions.next_obs) & (transitions.next_obs <= high + 1e-6)).all()
+    assert (transitions.next_obs < 0).any()
 
     settings = {"env": name, "env_params": overrides, "features": "raw"}
     settings |= {"update": "averaging", "normalise": True}

@@ -23,16 +23,16 @@ def squared(td_error, scale=1.0):
     return scale * td_error**2
 
 
-def double(online, frozen):
-    return frozen[online.argmax()]
+def double(q_online, q_target):
+    return q_target[q_online.argmax()]
 
 
 def linear(num_actions):
     def init(key, obs):
-        drawn = jax.random.uniform(
+        weights = jax.random.uniform(
             jax.random.fold_in(key, 0), (5, num_actions), minval=-1
         )
-        return {"w": drawn[:-1] / 2, "b": drawn[-1] / 2}
+        return {"w": weights[:-1] / 2, "b": weights[-1] / 2}
 
     return init, lambda params, obs: obs @ params["w"] + params["b"]
 
@@ -88,13 +88,13 @@ def test_each_object_gets_a_label_of_its_own():
         ({"loss": "optax:l2_los"}, "Did you mean 'l2_loss'"),
         ({"loss": "missing.py:f"}, "cannot read"),
         ({"loss": 3}, "must be a name"),
-        ({"loss": lambda d: jnp.stack([d, d])}, r"float32\[2\], not float32\[\]"),
+        ({"loss": lambda d: jnp.stack([d, d])}, r"loss of one error .*\(2,\) != \(\)"),
         ({"loss": lambda d: d if d > 0 else -d}, r"as a loss.*test_plugins.py, line"),
         ({"loss": squared, "loss_params": {"scael": 1}}, "scael"),
-        ({"bootstrap": lambda online, frozen: frozen}, "value of one state"),
+        ({"bootstrap": lambda q_online, q_target: q_target}, "value of one state"),
         ({"optimizer": optax.adam(0.1)}, "function of the learning rate"),
         ({"optimizer_params": {"momentum": 0.9}}, "'adam'.*momentum"),
-        ({"network": linear(3)}, r"float32\[3\], not float32\[2\]"),
+        ({"network": linear(3)}, r"Q of one observation .*\(3,\) != \(2,\)"),
         ({"network": "conv"}, "needs images"),
         ({"env": lambda: 3}, "is not a gymnax environment"),
     ],
@@ -167,7 +167,7 @@ class Pixels(environment.Environment):
     default_params = environment.EnvParams(max_steps_in_episode=4)
     def reset_env(self, key, params): return jnp.eye(3, dtype=bool), State(0)
     def step_env(self, key, state, action, params):
-        return jnp.eye(3, dtype=bool), State(state.time + 1), PAY, False, {}
+        return jnp.eye(3, dtype=bool), State(state.time + 1), REWARD, False, {}
     def action_space(self, params): return spaces.Discrete(2)
     def observation_space(self, params): return spaces.Box(0, 1, (3, 3))
 
@@ -184,10 +184,10 @@ settings = dict(
     loss=lambda d: d**2, optimizer=lambda rate: optax.lion(rate), diagnostics=["rank"],
 )
 study = jd.Study(settings=settings, seeds=1)
-PAY = 2
+REWARD = 2
 results = jd.run(study, "out", device="cpu")
 assert (results.episode_return, results.effective_rank) == (8, 1)
-PAY = 3
+REWARD = 3
 assert jd.run(study, device="cpu").episode_return == 12
 with pytest.raises(jd.StudyError, match="earlier version of 'Pixels'"):
     jd.run(study, "out", device="cpu")
@@ -200,7 +200,7 @@ assert run.params["params"]["Dense_0"]["kernel"].shape == (3, 3)
 
 
 @pytest.mark.slow
-def test_objects_from_a_notebook_are_run_as_they_are_now(tmp_path):
+def test_objects_from_a_notebook_run_with_their_current_globals(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", NOTEBOOK], cwd=tmp_path, capture_output=True, text=True
     )
@@ -228,7 +228,7 @@ def test_an_importable_object_is_stored_by_its_name():
     ids=["falling", "warming up"],
 )
 @pytest.mark.parametrize("inject", [False, True])
-def test_weight_decay_follows_a_schedule_as_adamw_s_does(schedule, inject):
+def test_weight_decay_follows_a_schedule_as_in_adamw(schedule, inject):
     adam = optax.inject_hyperparams(optax.adam) if inject else optax.adam
     found = curves(hidden=[], optimizer=lambda r: adam(schedule(r)), weight_decay=5.0)
     expected = curves(
@@ -238,11 +238,13 @@ def test_weight_decay_follows_a_schedule_as_adamw_s_does(schedule, inject):
 
 
 def test_every_product_of_a_plug_in_has_full_precision():
-    structure, hypers = jd.dqn.configure(
-        **SHORT, bootstrap=lambda online, frozen: jax.nn.softmax(online) @ frozen
-    )
+    def bootstrap(q_online, q_target):
+        # No built-in array has a length of 13, so this product can be recognised.
+        return jnp.resize(q_online, 13) @ jnp.resize(q_target, 13)
+
+    structure, hypers = jd.dqn.configure(**SHORT, bootstrap=bootstrap)
     train = jax.jit(lambda hypers: jd.dqn.train(structure, hypers, 1))
     text = jax.export.export(train, platforms=["tpu"])(hypers).mlir_module()
     products = [line for line in text.splitlines() if "dot_general %" in line]
-    assert products
+    assert any("x13xf32" in line for line in products), "the plug-in's own product"
     assert all("HIGHEST, HIGHEST" in line for line in products)

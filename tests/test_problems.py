@@ -54,7 +54,7 @@ def test_a_slow_random_walk_is_solved_exactly():
     assert found.value_error == pytest.approx((2 * x * (1599 - x)).sum(), rel=1e-9)
 
 
-def test_a_maze_by_hand():
+def test_a_maze_has_the_moves_and_values_worked_out_by_hand():
     mdp = jd.maze(MAZE, walls=[((1, 0), (0, 0))])
     assert mdp.successors[1, :, 0].tolist() == [1, 2, 1, 1]  # north, east, south, west
     assert (-mdp.q_star(1).max(1)).tolist() == [0, 7, 6, 1, 5, 2, 3, 4]
@@ -70,11 +70,12 @@ def test_a_maze_by_hand():
         "\n    G..\n    .#.\n    ...\n    ",
     ],
 )
-def test_a_maze_as_people_save_it_reads_the_same(text, tmp_path):
+def test_line_ends_indentation_and_a_byte_order_mark_do_not_change_a_maze(
+    text, tmp_path
+):
     (tmp_path / "mäze.txt").write_bytes(text.encode())
-    assert (
-        jd.problem(tmp_path / "mäze.txt") == jd.maze(MAZE) != jd.maze("G..\n...\n...")
-    )
+    assert jd.problem(tmp_path / "mäze.txt") == jd.maze(MAZE)
+    assert jd.maze(MAZE) != jd.maze("G..\n...\n...")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_a_maze_as_people_save_it_reads_the_same(text, tmp_path):
         (MAZE, [((2, 0), (3, 0))], "outside the maze"),
     ],
 )
-def test_a_bad_maze_is_refused_with_the_place(text, walls, message):
+def test_the_error_for_a_bad_maze_names_the_line_or_wall(text, walls, message):
     with pytest.raises(jd.StudyError, match=message):
         jd.maze(text, walls)
 
@@ -121,7 +122,7 @@ def test_a_bad_maze_is_refused_with_the_place(text, walls, message):
         ({"successors": np.full((2, 1, 2), 5)}, r"successors\[0, 0, 0\] is 5"),
     ],
 )
-def test_a_bad_mdp_is_refused_with_the_place(given, message):
+def test_the_error_for_a_bad_mdp_names_the_entry(given, message):
     with pytest.raises(jd.StudyError, match=message):
         jd.MDP(**{"P": P, "R": R} | given)
 
@@ -133,14 +134,14 @@ def test_values_that_do_not_exist_at_gamma_1_are_refused():
     ):
         jd.run(study)
     assert jd.maze("G.#.").q_star(0.5)[2] == pytest.approx([-2] * 4)
-    paying = jd.MDP(
+    rewarding_cycle = jd.MDP(
         [[[1, 0], [0, 1]], [[0, 0], [0, 0]]], [[1, 0], [0, 0]], terminal=[1]
     )
     with pytest.raises(jd.StudyError, match="state 0 does not settle"):
-        paying.q_star(1)
+        rewarding_cycle.q_star(1)
 
 
-class Trap:
+class FailsIfUnpickled:
     def __reduce__(self):
         return pytest.fail, ("a file was unpickled",)
 
@@ -156,8 +157,8 @@ def test_arrays_are_read_from_files_and_never_unpickled(tmp_path):
         found = jd.features(problem.mdp, tmp_path / name)
         np.testing.assert_array_equal(found.toarray(), problem.phi)
 
-    np.savez(tmp_path / "trap.npz", P=np.array([Trap()]), R=R)
-    np.save(tmp_path / "trap.npy", np.array([Trap()]))
+    np.savez(tmp_path / "trap.npz", P=np.array([FailsIfUnpickled()]), R=R)
+    np.save(tmp_path / "trap.npy", np.array([FailsIfUnpickled()]))
     np.savez(tmp_path / "lower.npz", p=P, R=R)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "mdp.npz").read_bytes()[:200])
     (tmp_path / "wide.txt").write_text(MAZE, "utf-16")
@@ -174,6 +175,23 @@ def test_arrays_are_read_from_files_and_never_unpickled(tmp_path):
         jd.features("baird", tmp_path / "trap.npy")
 
 
+def test_configure_resolves_paths_and_objects_as_a_study_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE", str(tmp_path))
+    (tmp_path / "maze.txt").write_text(MAZE)
+    (tmp_path / "mine.py").write_text("def loss(td_error): return td_error**2")
+    np.save(tmp_path / "phi.npy", np.tri(8))
+    for features in (tmp_path / "phi.npy", "~/phi.npy", np.tri(8)):
+        settings = {"problem": "~/maze.txt", "features": features}
+        [cell] = jd.Study(settings=settings).cells
+        env = jd.dqn.configure(**settings)[0].env
+        assert env.mdp == cell.mdp == jd.maze(MAZE)
+        assert env.matrix == cell.matrix()
+        np.testing.assert_array_equal(env.matrix.values.toarray(), np.tri(8))
+    structure, _ = jd.dqn.configure(problem="baird", loss="~/mine.py:loss")
+    assert structure.loss({}, 3.0) == 9
+
+
 def test_a_finite_mdp_is_a_gymnax_environment():
     problem = literal.random_problem(2, kept=1)
     env, keys = problem.mdp.to_gymnax(1), jax.random.split(jax.random.key(0), 40_000)
@@ -183,12 +201,16 @@ def test_a_finite_mdp_is_a_gymnax_environment():
     )
 
     state = jax.tree.map(lambda leaf: leaf[0], states)
-    *_, reward, ended, cut, info = jax.vmap(lambda key: env.step(key, state, 2))(keys)
-    s, after = first[0], np.asarray(info["final_observation"])
-    np.testing.assert_allclose(np.bincount(after) / 4e4, problem.P[s, 2], atol=0.01)
-    np.testing.assert_allclose(reward, problem.R[s, 2, after], rtol=1e-6)
-    np.testing.assert_array_equal(ended, after == 5)
-    assert cut.all()
+    *_, reward, terminated, truncated, info = jax.vmap(
+        lambda key: env.step(key, state, 2)
+    )(keys)
+    s, next_states = first[0], np.asarray(info["final_observation"])
+    np.testing.assert_allclose(
+        np.bincount(next_states) / 4e4, problem.P[s, 2], atol=0.01
+    )
+    np.testing.assert_allclose(reward, problem.R[s, 2, next_states], rtol=1e-6)
+    np.testing.assert_array_equal(terminated, next_states == 5)
+    assert truncated.all()
 
 
 @pytest.mark.slow
@@ -204,15 +226,14 @@ def test_dqn_learns_a_registered_maze():
     assert jd.run(jd.Study(settings=settings, seeds=1)).episode_return >= -2
 
 
-def test_features_by_hand():
+def test_features_have_the_values_worked_out_by_hand():
     mdp = jd.maze(MAZE)
     assert jd.features(mdp, "slices").toarray()[4].tolist() == [0, 0, 0.5, 0, 0.5, 0]
     assert jd.features(mdp, "raw", normalise=True).toarray()[4] == pytest.approx(
         [2 / 3, 1 / 3]
     )
-    heights = np.exp(
-        -np.array([5, 1, 5, 1])[[0, 2, 1, 3]] / 2
-    )  # from (2, 1) to the corners
+    squared_distances = np.array([5, 5, 1, 1])  # from (2, 1) to the four corners
+    heights = np.exp(-squared_distances / 2)
     found = jd.features(mdp, "rbf", centres=2, width=1).toarray()[4]
     np.testing.assert_allclose(found, heights)
     found = jd.features(mdp, "locally-weighted", centres=2, width=1).toarray()[4]
@@ -223,9 +244,8 @@ def test_features_by_hand():
 
 def test_offset_tilings_share_tiles_in_proportion_to_distance():
     line = jd.MDP(np.eye(33)[:, None], np.zeros((33, 1)))
-    phi = jd.features(
-        line, "tiles", tiles=4, tilings=8
-    ).toarray()  # tiles 8 states wide
+    # Each tile is 8 states wide.
+    phi = jd.features(line, "tiles", tiles=4, tilings=8).toarray()
     distance = abs(np.arange(33)[:, None] - np.arange(33))
     np.testing.assert_allclose(8 * phi @ phi.T, np.maximum(1 - distance / 8, 0))
 
@@ -334,12 +354,12 @@ def test_waiting_for_free_beats_a_reward_that_costs_more_later():
 
 @given(st.integers(0, 9999))
 def test_q_star_at_gamma_1_is_the_limit_of_the_discounted(seed):
-    # Action 0 never pays, and stays on its level. The others lead on.
+    # Action 0 gains no reward, and stays on its level. The others go to later levels.
     rng, states = np.random.default_rng(seed), np.arange(8)
     level = states // 2
-    onward = rng.integers(2 * level + 2, 10, (2, 8)).clip(max=8)
+    next_levels = rng.integers(2 * level + 2, 10, (2, 8)).clip(max=8)
     successors = np.vstack(
-        [np.stack([rng.integers(2, size=8) + 2 * level, *onward], 1), [8] * 3]
+        [np.stack([rng.integers(2, size=8) + 2 * level, *next_levels], 1), [8] * 3]
     )
     rewards = rng.integers(-3, 3, (9, 3)) * [0, 1, 1] - (rng.random((9, 1)) < 0.4)
     mdp = jd.MDP(

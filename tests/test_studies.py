@@ -28,7 +28,7 @@ dqn = { episodes = 10 }
 """
 
 
-def changed(study, seeds=None, only=(), fixed=()):
+def with_options(study, seeds=None, only=(), fixed=()):
     return overrides.apply(study, seeds=seeds, only=only, fixed=fixed)
 
 
@@ -47,7 +47,7 @@ def test_axes_multiply_and_override_settings():
     assert (study.num_runs, study.seed_list) == (8, [3, 1])
 
 
-def test_defaults():
+def test_dqn_has_its_documented_defaults():
     [cell] = jd.Study(settings={"env": "CartPole-v1"}).cells
     assert (
         dict(cell).items()
@@ -81,7 +81,7 @@ def test_defaults():
     ["\ufeff" + FILE, FILE.replace("\n", "\r\n"), FILE.replace("\n", " \t\n") + "\n\n"],
     ids=["byte-order mark", "Windows line ends", "trailing blanks"],
 )
-def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, saved):
+def test_line_ends_blanks_and_a_byte_order_mark_do_not_change_a_study(tmp_path, saved):
     (tmp_path / "study.toml").write_bytes(saved.encode())
     assert api.find(tmp_path / "study.toml") == files.loads(FILE)
 
@@ -121,7 +121,7 @@ bundles = st.fixed_dictionaries(
     st.dictionaries(labels, bundles, min_size=1, max_size=3),
     st.booleans(),
 )
-def test_a_resolved_file_reruns_as_it_is(gammas, agents, bundles_first):
+def test_a_written_study_reads_back_with_the_same_cells(gammas, agents, bundles_first):
     axes = [("gamma", gammas), ("agent", agents)][:: -1 if bundles_first else 1]
     study = jd.Study(settings={"env": "CartPole-v1"}, grid=dict(axes))
     again = files.loads(files.dumps(study))
@@ -131,7 +131,7 @@ def test_a_resolved_file_reruns_as_it_is(gammas, agents, bundles_first):
 
 
 def test_set_fixes_a_setting_over_any_axis():
-    study = changed(
+    study = with_options(
         files.loads(FILE),
         fixed=["learning_rate=.01", "replay=False", "steps=70", "hidden=[4, 4]"],
     )
@@ -145,28 +145,28 @@ def test_set_fixes_a_setting_over_any_axis():
 
 
 def test_set_leaves_no_label_that_misleads():
-    study = changed(api.find("two-tricks"), fixed=["env=CartPole-v1"])
+    study = with_options(api.find("two-tricks"), fixed=["env=CartPole-v1"])
     assert study.axes[0].labels[:2] == ["CartPole-v1", "Acrobot-v1 (env=CartPole-v1)"]
     assert {cell.env for cell in study.cells} == {"CartPole-v1"}
 
 
 def test_set_merges_environment_parameters():
     fixed = ["env_params.gravity=5", "env_params={length=1}"]
-    study = changed(files.loads(FILE), fixed=fixed)
+    study = with_options(files.loads(FILE), fixed=fixed)
     assert study.cells[0].env_params == {"gravity": 5, "length": 1}
 
 
 def test_only_keeps_labels_in_the_studys_order():
     only = ["agent=dqn", "learning_rate=0.0003", "agent=vanilla"]
-    study = changed(files.loads(FILE), only=only)
+    study = with_options(files.loads(FILE), only=only)
     assert [axis.labels for axis in study.axes] == [[3e-4], ["vanilla", "dqn"]]
 
 
 @pytest.mark.parametrize(
     ("text", "seeds"), [("3", [1, 2, 3]), ("51-53", [51, 52, 53]), ("9, 0", [9, 0])]
 )
-def test_seeds(text, seeds):
-    assert changed(files.loads(FILE), seeds=text).seed_list == seeds
+def test_seeds_are_a_count_a_range_or_a_list(text, seeds):
+    assert with_options(files.loads(FILE), seeds=text).seed_list == seeds
 
 
 def test_python_changes_a_study_as_the_options_do():
@@ -200,7 +200,7 @@ def test_python_changes_a_study_as_the_options_do():
         ({"seeds": 0}, "at least one seed"),
     ],
 )
-def test_bad_changes_to_a_study(changes, message):
+def test_bad_changes_to_a_study_are_refused(changes, message):
     with pytest.raises(jd.StudyError, match=message):
         jd.study("two-tricks", **changes)
 
@@ -225,7 +225,7 @@ def test_bad_changes_to_a_study(changes, message):
     ],
 )
 def test_an_override_is_named_beside_the_labels_it_changes(study, fixed, axis, labels):
-    found = changed(api.find(study), fixed=[fixed]).axes[axis].labels
+    found = with_options(api.find(study), fixed=[fixed]).axes[axis].labels
     assert found[: len(labels)] == labels
 
 

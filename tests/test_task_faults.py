@@ -1,4 +1,4 @@
-"""A fault of the task is an error and never a result. Spaces and masks work."""
+"""Faults of a task, which are errors and never results; spaces; and action masks."""
 
 import gymnasium
 import gymnax
@@ -16,40 +16,46 @@ import jaxrl_div as jd
 SMALL = {"steps": 60, "hidden": []}
 
 
-def changed(base, **methods):
+def subclass(base, **methods):
     return type(base.__name__, (base,), methods)
 
 
 def with_step(base, change):
-    """`change(obs, state, reward, done, params)` alters what `step_env` returns."""
+    """Return a subclass whose step is passed through `change`.
+
+    It is called as `change(obs, state, reward, done, params)`.
+    """
 
     def step_env(self, key, state, action, params):
         return *change(*base.step_env(self, key, state, action, params)[:4], params), {}
 
-    return changed(base, step_env=step_env)
+    return subclass(base, step_env=step_env)
 
 
 def observing(space, observe):
-    return changed(
+    return subclass(
         OneState,
         observation_space=lambda self, params: space,
         observe_time=lambda self, time: observe(jnp.int32(time)),
     )
 
 
-def paying(value):
+def with_reward_at_step_7(value):
     return with_step(
         Lever, lambda o, s, r, d, p: (o, s, jnp.where(s.time == 7, value, r), d)
     )
 
 
-FOLDED = with_step(
+TERMINATES_AT_LIMIT = with_step(
     OneState, lambda o, s, r, d, p: (o, s, r, s.time >= p.max_steps_in_episode)
 )
 ENDLESS = with_step(Lever, lambda o, s, r, d, p: (o, s.replace(time=0 * s.time), r, d))
 FAULTS = {
-    "step 7 .* a reward of nan": (paying(jnp.nan), {}),
-    "step 7 .* a reward of inf": (paying(jnp.inf), {"clip_rewards": True}),
+    "step 7 .* a reward of nan": (with_reward_at_step_7(jnp.nan), {}),
+    "step 7 .* a reward of inf": (
+        with_reward_at_step_7(jnp.inf),
+        {"clip_rewards": True},
+    ),
     "step 2 .* observation held inf": (
         observing(spaces.Box(0, 1, ()), lambda t: 1 / (2 - t)),
         {},
@@ -70,9 +76,9 @@ FAULTS = {
         observing(spaces.Box(0, 2**30, ()), lambda t: 2**24 + t),
         {},
     ),
-    "step 5 .* time limit as termination": (FOLDED, {}),
+    "step 5 .* time limit as termination": (TERMINATES_AT_LIMIT, {}),
     "step 5 .* Leave max_steps_in_episode out": (
-        LogWrapper(FOLDED()),
+        LogWrapper(TERMINATES_AT_LIMIT()),
         {},
     ),
     "step 10 .* past the limit of 10 steps": (ENDLESS, {"steps": None, "episodes": 3}),
@@ -87,7 +93,7 @@ def test_a_fault_of_the_environment_is_named_with_its_step(message):
         trained(env=env, **SMALL | settings)
 
 
-gymnax.register("NaN-test", paying(jnp.nan))
+gymnax.register("NaN-test", with_reward_at_step_7(jnp.nan))
 gymnax.register("Endless-test", ENDLESS)
 gymnax.register(
     "Negative-test", observing(spaces.Box(0, 9, (1,)), lambda t: (2.5 - t)[None])
@@ -115,20 +121,23 @@ def test_a_study_stops_at_a_fault_and_stores_no_run(
 
 
 def test_under_jit_the_verdicts_raise_the_fault():
-    structure, hypers = jd.dqn.configure(env=paying(jnp.nan), **SMALL)
+    structure, hypers = jd.dqn.configure(env=with_reward_at_step_7(jnp.nan), **SMALL)
     out = jax.jit(lambda: jd.dqn.train(structure, hypers, [4, 5]))()
     with pytest.raises(jd.StudyError, match="step 7 of a run with seed 4"):
         jd.verdicts(out, 0.99)
 
 
-def test_what_does_no_harm_is_no_fault():
-    assert trained(env=FOLDED, time_limit="terminal", **SMALL)["episodes"] == 12
+def test_a_fault_that_cannot_affect_the_run_is_not_raised():
+    assert (
+        trained(env=TERMINATES_AT_LIMIT, time_limit="terminal", **SMALL)["episodes"]
+        == 12
+    )
     assert trained(env=ENDLESS, **SMALL)["steps"] == 60
-    assert trained(env=paying(jnp.nan), steps=6, hidden=[])["steps"] == 6
+    assert trained(env=with_reward_at_step_7(jnp.nan), steps=6, hidden=[])["steps"] == 6
 
 
 def test_an_observation_that_changes_type_is_stored_as_it_is():
-    env = changed(
+    env = subclass(
         Counter,
         reset_env=lambda self, key, params: (
             jnp.zeros(1, bool),
@@ -138,17 +147,17 @@ def test_an_observation_that_changes_type_is_stored_as_it_is():
     assert first_transitions(5, env=env).next_obs.ravel().tolist() == [1, 2, 3, 4, 5]
 
 
-def test_gymnasium_s_discrete_spaces_start_where_they_say():
-    env = changed(
+def test_the_start_of_a_gymnasium_discrete_space_is_honoured():
+    env = subclass(
         Lever,
         action_space=lambda self, params: gymnasium.spaces.Discrete(3, start=-1),
         observation_space=lambda self, params: gymnasium.spaces.Discrete(11, start=5),
         observe_time=lambda self, time: time + 5,
     )
-    seen = first_transitions(30, env=env)
-    assert set(seen.action) == {0, 1, 2}
-    np.testing.assert_array_equal(seen.reward, seen.action - 1)
-    np.testing.assert_array_equal(seen.obs, np.eye(11)[np.arange(30) % 10])
+    transitions = first_transitions(30, env=env)
+    assert set(transitions.action) == {0, 1, 2}
+    np.testing.assert_array_equal(transitions.reward, transitions.action - 1)
+    np.testing.assert_array_equal(transitions.obs, np.eye(11)[np.arange(30) % 10])
 
 
 @pytest.mark.parametrize("library", [spaces, gymnasium.spaces])
@@ -169,13 +178,13 @@ def test_discrete_parts_of_an_observation_are_one_hot(library):
         (spaces.Box(0, 1, (1,)), "continuous"),
     ],
 )
-def test_other_action_spaces_get_a_true_reason(space, message):
+def test_other_action_spaces_are_refused_with_the_right_reason(space, message):
     with pytest.raises(jd.StudyError, match=message):
-        jd.dqn.configure(env=changed(Lever, action_space=lambda self, params: space))
+        jd.dqn.configure(env=subclass(Lever, action_space=lambda self, params: space))
 
 
 def masking(value):
-    """A table of Q for three actions, of which the last is illegal."""
+    """Return settings with a table of Q for three actions, the last one illegal."""
 
     def network(num_actions):
         return (
@@ -183,24 +192,26 @@ def masking(value):
             lambda q, obs: jnp.where(jnp.arange(3) < 2, q, value),
         )
 
-    env = changed(Lever, action_space=lambda self, params: spaces.Discrete(3))
+    env = subclass(Lever, action_space=lambda self, params: spaces.Discrete(3))
     return {"env": env, "network": network, "gamma": 0.5, "target_network": False}
 
 
 def test_a_masked_action_is_never_taken_and_leaves_the_verdict_alone():
     out = trained(**masking(-jnp.inf), steps=1500, learning_rate=0.02)
-    assert out["reward_max"] == 1  # the illegal action would pay 2
+    assert out["reward_max"] == 1  # the illegal action would earn 2
     np.testing.assert_allclose(out["params"][0], [1, 2, 0], atol=0.02)
     assert (out["diverged"], out["allowed_low"], out["allowed_high"]) == (False, 0, 2)
 
 
-def test_a_finite_mask_is_refused_with_the_way_that_works():
+def test_a_finite_mask_is_refused_with_advice_to_use_minus_infinity():
     with pytest.raises(jd.StudyError, match=r"value -1e\+09.*-jnp.inf"):
         trained(**masking(-1e9), steps=300)
 
 
 def test_a_network_of_your_own_breaks_ties_at_random():
-    seen = first_transitions(
+    transitions = first_transitions(
         400, **masking(-jnp.inf), learning_rate=0.0, epsilon_start=0.0, epsilon_end=0.0
     )
-    np.testing.assert_allclose(np.bincount(seen.action) / 400, [0.5, 0.5], atol=0.08)
+    np.testing.assert_allclose(
+        np.bincount(transitions.action) / 400, [0.5, 0.5], atol=0.08
+    )

@@ -38,8 +38,8 @@ class Doubled(GymnaxWrapper):
         return 2 * obs, *rest
 
 
-class PaysItsAge(GymnaxWrapper):
-    """Its state lives on from one episode to the next."""
+class RewardsTotalSteps(GymnaxWrapper):
+    """Its reward is a count of steps, which carries on across episodes."""
 
     def reset(self, key, params=None):
         obs, state = self._env.reset(key, params)
@@ -51,7 +51,7 @@ class PaysItsAge(GymnaxWrapper):
 
 
 class CutsAtThree(GymnaxWrapper):
-    """A time limit of its own."""
+    """It sets a time limit of its own."""
 
     def step(self, key, state, action, params=None):
         return self._env.step(
@@ -66,34 +66,35 @@ def sticky(env):
 STACKS = [
     *permutations([Doubled, wrappers.FlattenObservationWrapper]),
     (TimesFive, sticky, wrappers.LogWrapper, Doubled),
-    (Doubled, PaysItsAge, sticky),
+    (Doubled, RewardsTotalSteps, sticky),
 ]
 
 
 @pytest.mark.parametrize("stack", STACKS, ids=lambda s: "-".join(w.__name__ for w in s))
-def test_every_step_is_the_public_one(stack):
+def test_each_step_equals_the_public_step_of_the_wrappers(stack):
     wrapped = reduce(lambda env, wrap: wrap(env), stack, CartPole())
     limit = {"max_steps_in_episode": 15}
-    ours, _ = environment.make(plugin.adopt(wrapped).ref, limit)
+    env, _ = environment.make(plugin.adopt(wrapped).ref, limit)
     params = wrapped.default_params.replace(**limit)
 
-    def both(looped, key):
-        env_state, state = looped
+    def step_both(carry, key):
+        env_state, state = carry
         action = jax.random.randint(key, (), 0, 2)
-        found = ours.step({}, key, env_state, action)
+        found = env.step({}, key, env_state, action)
         obs, state, *expected, _ = wrapped.step(key, state, action, params)
         return (found.restart, state), (
-            (found.restart.obs, *found[1:4]),
+            (found.restart.obs, found.reward, found.terminated, found.truncated),
             (obs, *expected),
         )
 
     key = jax.random.key(0)
-    first = ours.reset({}, key), wrapped.reset(key, params)[1]
-    _, (found, expected) = jax.lax.scan(both, first, jax.random.split(key, 200))
+    first = env.reset({}, key), wrapped.reset(key, params)[1]
+    _, (found, expected) = jax.lax.scan(step_both, first, jax.random.split(key, 200))
     np.testing.assert_array_equal(first[0].obs, wrapped.reset(key, params)[0])
     jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), found, expected)
-    assert found[2].any()
-    assert found[3].any()
+    _, _, terminated, truncated = found
+    assert terminated.any()
+    assert truncated.any()
 
 
 @pytest.mark.parametrize(
@@ -107,21 +108,20 @@ def test_every_step_is_the_public_one(stack):
     ],
 )
 def test_a_time_limit_bootstraps_from_the_true_last_observation(wrap, scale, limit):
-    seen = first_transitions(12, env=wrap(Counter()), gamma=0.5)
+    transitions = first_transitions(12, env=wrap(Counter()), gamma=0.5)
     time = np.arange(12) % limit
-    assert seen.obs.ravel().tolist() == (scale * time).tolist()
-    assert seen.next_obs.ravel().tolist() == (scale * (time + 1)).tolist()
-    assert (seen.discount == 0.5).all()
+    assert transitions.obs.ravel().tolist() == (scale * time).tolist()
+    assert transitions.next_obs.ravel().tolist() == (scale * (time + 1)).tolist()
+    assert (transitions.discount == 0.5).all()
 
 
 def test_a_wrapper_keeps_its_state_across_episodes():
-    assert first_transitions(25, env=PaysItsAge(Lever())).reward.tolist() == [
-        *range(25)
-    ]
+    transitions = first_transitions(25, env=RewardsTotalSteps(Lever()))
+    assert transitions.reward.tolist() == list(range(25))
 
 
 @pytest.mark.slow
-def test_gymnax_s_own_step_gives_the_run_of_its_id_bit_for_bit():
+def test_an_object_with_the_step_of_gymnax_trains_like_its_id_bit_for_bit():
     envs = ["CartPole-v1", GymnaxWrapper(CartPole()), "DeepSea-bsuite", DeepSea]
     study = jd.Study(settings={"steps": 1000}, grid={"env": envs}, seeds=1)
     curves = jd.run(study, device="cpu").curve_mean_q.values
@@ -142,7 +142,7 @@ def test_overestimation_is_unknown_where_an_episode_cannot_be_played_on():
     assert np.isnan(out["overestimation"]).tolist() == [True, False]
 
 
-class Unheard(GymnaxWrapper):
+class OverridesStepEnv(GymnaxWrapper):
     def step_env(self, key, state, action, params):
         return self._env.step_env(key, state, 0, params)
 
@@ -150,25 +150,25 @@ class Unheard(GymnaxWrapper):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: Unheard(Lever()), "defines `step_env`, which the public"),
+        (lambda: OverridesStepEnv(Lever()), "defines `step_env`, which the public"),
         (lambda: wrappers.GymnaxToGymWrapper(CartPole()), "keeps its own state"),
     ],
 )
-def test_what_cannot_be_honoured_is_refused(make, message):
+def test_a_wrapper_that_cannot_take_effect_is_refused(make, message):
     with pytest.raises(jd.StudyError, match=message):
         jd.dqn.configure(env=make())
 
 
 def test_a_wrapper_can_be_sent_to_a_worker():
-    code = plugin.adopt(wrappers.LogWrapper(sticky(Lever()))).ref
-    copy = pickle.loads(pickle.dumps(code))
-    assert copy == code
+    ref = plugin.adopt(wrappers.LogWrapper(sticky(Lever()))).ref
+    copy = pickle.loads(pickle.dumps(ref))
+    assert copy == ref
     assert copy.load()._sticky_action_prob == 0.5
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["dqn", "linear"])
-def test_a_registered_wrapper_pays_five_times_as_much(kind):
+def test_a_registered_wrapper_changes_the_rewards(kind):
     for name, make in (
         ("Lever-test", Lever),
         ("Five-test", lambda: TimesFive(Lever())),
@@ -192,17 +192,17 @@ from gymnax.wrappers import FlattenObservationWrapper, LogWrapper
 from gymnax.wrappers.purerl import GymnaxWrapper
 
 @struct.dataclass
-class Held:
+class Boxed:
     inner: object
 
 class Scaled(GymnaxWrapper):
     def reset(self, key, params=None):
         obs, state = self._env.reset(key, params)
-        return obs, Held(state)
+        return obs, Boxed(state)
     @partial(jax.jit, static_argnames="self")
     def step(self, key, state, action, params=None):
         obs, state, reward, *rest = self._env.step(key, state.inner, action, params)
-        return obs, Held(state), 5 * reward, *rest
+        return obs, Boxed(state), 5 * reward, *rest
 
 logged = LogWrapper(FlattenObservationWrapper(CartPole()))
 grid = {"env": [logged, Scaled(logged), lambda: Scaled(logged)]}

@@ -17,7 +17,7 @@ class Params(environment.EnvParams):
 
 
 class OneState(environment.Environment):
-    """One state and one action, which pays `reward`. Only the time limit ends it."""
+    """One state and one action, which earns `reward`. Only the time limit ends it."""
 
     default_params = Params()
 
@@ -46,7 +46,7 @@ class Counter(OneState):
 
 
 class Staircase(Counter):
-    """Step t of an episode pays t, and the step numbered `reward` terminates it."""
+    """Step t of an episode has reward t, and the step numbered `reward` ends it."""
 
     default_params = Params(reward=99.0)
 
@@ -62,7 +62,7 @@ class LeverParams(environment.EnvParams):
 
 
 class Lever(OneState):
-    """The manual's example: action 1 pays `prize`, and action 0 nothing."""
+    """The manual's example, in which action 1 earns `prize` and action 0 nothing."""
 
     default_params = LeverParams()
 
@@ -75,17 +75,17 @@ class Lever(OneState):
 
 
 def from_gymnasium(name, **options):
-    """One of Gymnasium's tables as a finite MDP."""
+    """Return one of Gymnasium's tabular environments as a finite MDP."""
     env = gymnasium.make(name, **options).unwrapped
     size = len(env.P)
     P, R = np.zeros((2, size, env.action_space.n, size))
     terminal = np.zeros(size, bool)
     for state, actions in env.P.items():
         for action, outcomes in actions.items():
-            for chance, after, reward, ends in outcomes:
-                P[state, action, after] += chance
-                R[state, action, after] = reward
-                terminal[after] |= ends
+            for prob, next_state, reward, terminated in outcomes:
+                P[state, action, next_state] += prob
+                R[state, action, next_state] = reward
+                terminal[next_state] |= terminated
     return jd.MDP(P, R, terminal=terminal, start=env.initial_state_distrib)
 
 
