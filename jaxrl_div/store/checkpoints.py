@@ -1,4 +1,8 @@
-"""A batch of unfinished runs in a file: every array that their next block reads."""
+"""Saving a batch of unfinished runs to a file, and restoring it.
+
+A checkpoint holds the batch's carry, which is every array that the next block of steps
+reads. Each array has a leading batch axis, whose entries are called slots here.
+"""
 
 import shutil
 import tempfile
@@ -10,29 +14,47 @@ import numpy as np
 
 from jaxrl_div.store import disk
 
-PADDING = -1  # the run of a lane whose results nobody wants
+PADDING = -1  # the run index of a slot that only fills up the batch
 
 
 class Checkpoint(NamedTuple):
+    """The path of a checkpoint, and the runs that it holds.
+
+    Attributes:
+        path: The file, which is in a journal.
+        runs: The index of each slot's run in that journal's study, or `PADDING`.
+    """
+
     path: Path
-    runs: np.ndarray  # of each lane, as positions in the study of the file's journal
+    runs: np.ndarray
 
 
 class CheckpointHeader(NamedTuple):
-    """What a checkpoint says of itself."""
+    """The progress of a saved batch. The field names are keys in the file.
+
+    Attributes:
+        origin: What computed the runs so far. See `provenance`.
+        start: The first step of the next block. If it is 0, the file only records which
+            runs share a batch.
+        idle: The number of steps that slots have taken after their runs had ended.
+        updates: The number of updates that each slot has made.
+        seconds: The time spent that no stored run accounts for yet, for each entry of
+            `finished.SECONDS`.
+    """
 
     origin: str
-    start: int  # of the next block. At 0 the file only says which runs share a batch
-    idle: int  # steps that lanes have taken after their runs' end
-    updates: list[int]  # of each lane
-    seconds: list[float]  # that no stored run accounts for yet
+    start: int
+    idle: int
+    updates: list[int]
+    seconds: list[float]
 
 
 class IncompatibleCheckpoint(Exception):
-    """A checkpoint is of a program with other arrays."""
+    """A checkpoint was written by a program whose arrays differ from this one's."""
 
 
-def write(checkpoint: Checkpoint, saved: CheckpointHeader, carry: Any) -> None:
+def write(checkpoint: Checkpoint, header: CheckpointHeader, carry: Any) -> None:
+    """Save a batch's carry, which is any tree of arrays, together with its header."""
     import jax
 
     arrays = {
@@ -40,46 +62,57 @@ def write(checkpoint: Checkpoint, saved: CheckpointHeader, carry: Any) -> None:
         for number, leaf in enumerate(jax.tree.leaves(carry))
     }
     runs = checkpoint.runs.tolist()
-    disk.write_arrays(checkpoint.path, arrays, runs=runs, **saved._asdict())
+    disk.write_arrays(checkpoint.path, arrays, runs=runs, **header._asdict())
 
 
 def read_header(path: Path) -> tuple[Checkpoint, CheckpointHeader]:
-    with disk.archive(path) as (_, about):
-        saved = CheckpointHeader(*(about[name] for name in CheckpointHeader._fields))
-        return Checkpoint(path, np.array(about["runs"])), saved
+    """Return a checkpoint's runs and header, without reading its arrays."""
+    with disk.archive(path) as (_, metadata):
+        fields = {name: metadata[name] for name in CheckpointHeader._fields}
+        return Checkpoint(path, np.array(metadata["runs"])), CheckpointHeader(**fields)
 
 
-def read(path: Path, like: Any, lanes: np.ndarray | None, sharding: Any) -> Any:
-    """The carry, on its devices. `lanes` picks from those in the file, if it is given.
+def read(path: Path, avals: Any, slots: np.ndarray | None, sharding: Any) -> Any:
+    """Return a checkpoint's carry, placed on its devices.
 
-    Each array is unpacked and mapped, since a run may fit in memory once and not twice.
+    The arrays are memory-mapped instead of read, because a run may fit in memory once
+    but not twice.
+
+    Args:
+        path: The checkpoint's file.
+        avals: A tree with the shape and dtype that each array must have.
+        slots: Indices into the saved batch axis, or None to take all of it as it is.
+        sharding: Where to put the arrays, as for `jax.device_put`.
+
+    Raises:
+        IncompatibleCheckpoint: If the saved arrays do not match `avals`.
     """
     import jax
 
-    def placed(array: np.ndarray, like: Any) -> jax.Array:
-        if lanes is not None:
-            array = array[lanes]
-        raw = jax.eval_shape(jax.random.key_data, like) if _is_key(like) else like
+    def to_device(array: np.ndarray, aval: Any) -> jax.Array:
+        if slots is not None:
+            array = array[slots]
+        raw = jax.eval_shape(jax.random.key_data, aval) if _is_key(aval) else aval
         if (array.shape, array.itemsize) != (raw.shape, raw.dtype.itemsize):
             raise IncompatibleCheckpoint
         leaf = jax.device_put(array.view(raw.dtype), sharding, may_alias=False)
-        if _is_key(like):
-            leaf = jax.random.wrap_key_data(leaf, dtype=like.dtype)
+        if _is_key(aval):
+            leaf = jax.random.wrap_key_data(leaf, dtype=aval.dtype)
         return leaf.block_until_ready()
 
-    likes, tree = jax.tree.flatten(like)
-    with disk.archive(path) as (opened, about):
-        arrays = [_mapped(opened, name, path.parent) for name in about["arrays"]]
-    if len(arrays) != len(likes):
+    leaf_avals, treedef = jax.tree.flatten(avals)
+    with disk.archive(path) as (archive, metadata):
+        arrays = [_map_array(archive, name, path.parent) for name in metadata["arrays"]]
+    if len(arrays) != len(leaf_avals):
         raise IncompatibleCheckpoint
-    return jax.tree.unflatten(tree, list(map(placed, arrays, likes)))
+    return jax.tree.unflatten(treedef, list(map(to_device, arrays, leaf_avals)))
 
 
-def _mapped(archive: zipfile.ZipFile, name: str, scratch: Path) -> np.ndarray:
-    """Unpack one array into a nameless file, and map it.
+def _map_array(archive: zipfile.ZipFile, name: str, scratch: Path) -> np.ndarray:
+    """Extract one array into an anonymous file in `scratch`, and memory-map it.
 
     JAX may keep the mapping for as long as it likes, and Windows and NFS refuse to
-    remove a mapped file. A nameless file needs no removing: it goes with its mapping.
+    remove a mapped file. An anonymous file disappears by itself, with its mapping.
     """
     with tempfile.TemporaryFile(dir=scratch) as file:
         with archive.open(f"{name}.npy") as member:
@@ -89,13 +122,17 @@ def _mapped(archive: zipfile.ZipFile, name: str, scratch: Path) -> np.ndarray:
         shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
         if dtype.hasobject:
             raise IncompatibleCheckpoint
+        order: Any = "F" if is_fortran else "C"
         return np.memmap(
-            file, dtype, "r", file.tell(), shape, "F" if is_fortran else "C"
+            file, dtype, mode="r", offset=file.tell(), shape=shape, order=order
         )
 
 
 def _is_key(leaf: Any) -> bool:
-    """An environment's state may hold one, and NumPy has no such type."""
+    """Return whether a leaf is a PRNG key, for which NumPy has no dtype.
+
+    An environment's state may contain one.
+    """
     import jax
 
     return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

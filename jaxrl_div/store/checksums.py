@@ -17,13 +17,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+from jaxrl_div.arithmetic import ceil_div
 from jaxrl_div.errors import StudyError
 
 BLOCK_BYTES = 2**16
 CHECKSUM = struct.Struct("<I")
-FOOTER = struct.Struct("<Q16s")  # the length of the HDF5 data, and then MARK
-MARK = b"jaxrl-div crc32\n"
+FOOTER = struct.Struct("<Q16s")  # the length of the HDF5 data, and then MAGIC
+MAGIC = b"jaxrl-div crc32\n"
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+VERSION_OFFSET = 8  # where HDF5's superblock keeps its version
 # Where each version of HDF5's superblock keeps the length of the data.
 LENGTH_OFFSETS = {0: 40, 1: 44, 2: 28, 3: 28}
 # Where version 0, which we write, marks a file that some program has open for writing.
@@ -31,7 +33,7 @@ OPEN_FLAG_OFFSET = 20
 
 
 class Replaced(StudyError):
-    """The path now holds another file than the one that was opened."""
+    """The file at a path is no longer the one that was opened there."""
 
 
 def append(path: Path) -> None:
@@ -39,11 +41,11 @@ def append(path: Path) -> None:
     with path.open("rb+") as file:
         blocks = iter(partial(file.read, BLOCK_BYTES), b"")
         table = b"".join(CHECKSUM.pack(zlib.crc32(block)) for block in blocks)
-        file.write(table + FOOTER.pack(file.tell(), MARK))
+        file.write(table + FOOTER.pack(file.tell(), MAGIC))
 
 
 class CheckedFile(io.RawIOBase):
-    """A read-only file that gives the bytes it had when opened, or raises an error.
+    """A read-only file that returns the bytes it had when opened, or raises an error.
 
     It keeps its own handle, so it outlives the removal or replacement of its path.
     After `close`, or once it is unpickled, it opens the path again when it is read,
@@ -58,12 +60,15 @@ class CheckedFile(io.RawIOBase):
         self._position = 0
         with self.reading():
             self._handle = io.FileIO(self.path)
-            self._size, self._table = self._read_checksums()
+            self._size, self._checksums = self._read_checksums()
             self._identity = self._identify()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """Turn whatever goes wrong in parsing the file into an error that says why."""
+        """Turn any failure to read or parse the file into a `StudyError` with a cause.
+
+        Interrupts and `MemoryError` pass through unchanged.
+        """
         self._failure = None
         try:
             yield
@@ -91,28 +96,35 @@ class CheckedFile(io.RawIOBase):
     def verify(self) -> None:
         """Check the whole file now, without waiting for each part to be read."""
         with self.reading():
-            for number in range(len(self._table) // CHECKSUM.size):
-                self._block(number)
+            for number in range(len(self._checksums) // CHECKSUM.size):
+                self._read_block(number)
 
     def readable(self) -> bool:
+        """Return True, since the file can be read."""
         return True
 
     def seekable(self) -> bool:
+        """Return True, since the file can be read in any order."""
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        """Move to a position and return it. The file ends before its checksums."""
+        bases = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
+        self._position = bases[whence] + offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:
+        """Fill a buffer with verified bytes, and return how many there were."""
         target = memoryview(buffer).cast("B")
-        wanted, done = max(min(len(target), self._size - self._position), 0), 0
+        wanted = max(min(len(target), self._size - self._position), 0)
+        done = 0
         try:
             while done < wanted:
                 number, start = divmod(self._position + done, BLOCK_BYTES)
-                piece = memoryview(self._block(number))[start : start + wanted - done]
-                target[done : done + len(piece)] = piece
-                done += len(piece)
+                block = memoryview(self._read_block(number))
+                part = block[start : start + wanted - done]
+                target[done : done + len(part)] = part
+                done += len(part)
         except BaseException as error:
             self._failure = self._failure or error
             raise
@@ -120,7 +132,7 @@ class CheckedFile(io.RawIOBase):
         return done
 
     def close(self) -> None:
-        """Let go of the file, since Windows cannot replace one that is open."""
+        """Close the handle until the next read. Windows cannot replace an open file."""
         if self._handle is not None:
             self._handle.close()
             self._handle = None
@@ -141,14 +153,18 @@ class CheckedFile(io.RawIOBase):
             and os.path.samestat(self.path.stat(), os.fstat(self._handle.fileno()))
         )
 
-    def _block(self, number: int) -> bytes:
+    def _read_block(self, number: int) -> bytes:
+        """Read one block, and verify its checksum if the file has checksums."""
         self._ensure_same_file()
         start = number * BLOCK_BYTES
         block = self._read_at(start, min(BLOCK_BYTES, self._size - start))
-        if number == 0 and block[8:9] == b"\0":  # Being open changes no result.
+        if number == 0 and block[VERSION_OFFSET : VERSION_OFFSET + 1] == b"\0":
+            # Another program may have set this flag, which changes no result.
             block = block[:OPEN_FLAG_OFFSET] + b"\0" + block[OPEN_FLAG_OFFSET + 1 :]
-        expected = self._table[number * CHECKSUM.size : (number + 1) * CHECKSUM.size]
-        if self._table and CHECKSUM.pack(zlib.crc32(block)) != expected:
+        expected = self._checksums[
+            number * CHECKSUM.size : (number + 1) * CHECKSUM.size
+        ]
+        if self._checksums and CHECKSUM.pack(zlib.crc32(block)) != expected:
             raise StudyError(
                 f"{self.path} is damaged, or another program has written into it: the "
                 f"block at byte {start:,} does not match its checksum."
@@ -156,7 +172,8 @@ class CheckedFile(io.RawIOBase):
         return block
 
     def _ensure_same_file(self) -> None:
-        if self._handle is not None and self._table:
+        """Reopen the path if need be, and refuse a different file there."""
+        if self._handle is not None and self._checksums:
             return  # The checksums will show any change.
         if self._handle is None and self.path.exists():
             self._handle = io.FileIO(self.path)
@@ -168,11 +185,11 @@ class CheckedFile(io.RawIOBase):
             )
 
     def _identify(self) -> tuple[int, bytes | int]:
-        """Return what tells this file from any other that may take its name."""
+        """Return a value that tells this file from any other that takes its name."""
         status = os.fstat(self._descriptor)
-        if not self._table:
+        if not self._checksums:
             return status.st_size, status.st_mtime_ns
-        return status.st_size, self._read_at(self._size, len(self._table))
+        return status.st_size, self._read_at(self._size, len(self._checksums))
 
     def _read_checksums(self) -> tuple[int, bytes]:
         """Return the length of the HDF5 data, and its checksums if it has any."""
@@ -181,11 +198,12 @@ class CheckedFile(io.RawIOBase):
         if len(superblock) < 64 or not superblock.startswith(HDF5_SIGNATURE):
             raise ValueError("it does not start as a netCDF-4 file does.")
         size, mark = FOOTER.unpack(self._read_at(total - FOOTER.size, FOOTER.size))
-        table_bytes = len(range(0, size, BLOCK_BYTES)) * CHECKSUM.size
-        if mark == MARK and size + table_bytes + FOOTER.size == total:
+        table_bytes = ceil_div(size, BLOCK_BYTES) * CHECKSUM.size
+        if mark == MAGIC and size + table_bytes + FOOTER.size == total:
             return size, self._read_at(size, table_bytes)
         # A file that never had checksums ends where HDF5 says that it does.
-        [declared] = struct.unpack_from("<Q", superblock, LENGTH_OFFSETS[superblock[8]])
+        length_offset = LENGTH_OFFSETS[superblock[VERSION_OFFSET]]
+        [declared] = struct.unpack_from("<Q", superblock, length_offset)
         if declared != total:
             raise ValueError("its end is missing or has been overwritten.")
         return total, b""

@@ -1,4 +1,8 @@
-"""Results as flat arrays, with a row for each run. Large curves are kept on disk."""
+"""Results as flat arrays, with one row for each run.
+
+When a study's curves and tables are too large for memory, they are memory-mapped from
+temporary files and processed in slabs. A slab is a range of consecutive runs.
+"""
 
 import math
 import mmap
@@ -12,129 +16,165 @@ import numpy as np
 from jaxrl_div.store import disk, provenance
 from jaxrl_div.store.finished import SECONDS, Finished
 
-IN_MEMORY_BYTES = 2**28  # of curves and tables
-SLAB_BYTES = 2**24  # of the runs that are handled at once
-TABLE_BYTES = 1000  # for each run: its numbers and verdicts, and copies in a table
+IN_MEMORY_BYTES = 2**28  # Results above this size keep their curves and tables on disk.
+SLAB_BYTES = 2**24  # the size of the runs that are processed at once
+SLABS_IN_MEMORY = 4  # how many slabs' worth of memory to allow for large results
+TABLE_BYTES = 1000  # one run's scalars and verdicts, with their copies in a DataFrame
 
 
 class ArraySpec(NamedTuple):
-    """One run's value of a result."""
+    """The shape and dtype of one result of one run."""
 
     shape: tuple[int, ...]
     dtype: str
 
     @property
     def nbytes(self) -> int:
+        """The size of the array in bytes."""
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
-Layout = Mapping[str, ArraySpec]
+Layout = Mapping[str, ArraySpec]  # all the results of one run, by name
 
 
 def merge_layouts(layouts: Iterable[Layout]) -> dict[str, ArraySpec]:
-    """Every result of any, with room for the largest."""
+    """Return a layout with every result of these layouts, at its largest shape."""
     merged: dict[str, ArraySpec] = {}
-    for name, like in (item for layout in layouts for item in layout.items()):
-        before = merged.get(name, like)
-        merged[name] = ArraySpec(
-            tuple(map(max, before.shape, like.shape)), before.dtype
-        )
+    for layout in layouts:
+        for name, spec in layout.items():
+            earlier = merged.get(name, spec)
+            shape = tuple(map(max, earlier.shape, spec.shape))
+            merged[name] = ArraySpec(shape, earlier.dtype)
     return dict(sorted(merged.items()))
 
 
 def row_bytes(layout: Layout) -> int:
-    return sum(like.nbytes for like in layout.values())
+    """Return the size of all the results of one run."""
+    return sum(spec.nbytes for spec in layout.values())
 
 
 def is_large(layout: Layout, runs: int) -> bool:
+    """Return whether this many runs must keep their curves and tables on disk."""
     return runs * row_bytes(layout) > IN_MEMORY_BYTES
 
 
 def bytes_in_memory(layout: Layout, runs: int) -> int:
-    rows = 4 * slab_runs(layout) if is_large(layout, runs) else runs
-    held = min(rows, runs) * row_bytes(layout)
-    return held + runs * TABLE_BYTES
+    """Estimate the memory that collating this many runs needs."""
+    rows = SLABS_IN_MEMORY * slab_runs(layout) if is_large(layout, runs) else runs
+    return min(rows, runs) * row_bytes(layout) + runs * TABLE_BYTES
 
 
 def bytes_on_disk(layout: Layout, runs: int) -> int:
-    """To write `results.nc`, which for a while needs the mapped files too."""
-    return runs * row_bytes(layout) * (1 + is_large(layout, runs))
+    """Return the disk space that writing `results.nc` needs.
+
+    Large results need twice their size, as the mapped files exist until it is written.
+    """
+    size = runs * row_bytes(layout)
+    return 2 * size if is_large(layout, runs) else size
 
 
 def slab_runs(layout: Layout) -> int:
+    """Return the number of runs in a slab, which is at least 1."""
     return max(SLAB_BYTES // max(row_bytes(layout), 1), 1)
 
 
 def padding(dtype: Any) -> Any:
-    """What a curve or table holds past its end, and any result of a missing run."""
+    """Return the fill value of a dtype: NaN for floats, and otherwise zero.
+
+    It fills a curve or table past its end, and every result of a missing run.
+    """
     return np.full((), np.nan, dtype) if dtype.kind == "f" else np.zeros((), dtype)
 
 
 class Columns:
-    """Takes in runs in any order. A run that comes twice stays as it first came.
+    """The results of a study, which are filled in as its runs arrive in any order.
 
-    Large arrays are mapped from nameless files in `scratch`, or else the system's
-    folder for such files. They go when nothing refers to them.
+    Large arrays are mapped from anonymous files in `scratch`, or by default in the
+    system's temporary folder. The files disappear when nothing refers to the arrays.
+
+    Attributes:
+        layout: The results that are kept for each run.
+        is_large: Whether the curves and tables are mapped from disk.
+        finished: Whether each run has been added, shape [runs].
+        arrays: Each result by name, shape [runs, ...].
     """
 
     def __init__(self, runs: int, layout: Layout, scratch: Path | None = None) -> None:
-        self.layout, self.is_large = layout, is_large(layout, runs)
-        self.finished, self._origin = np.zeros(runs, bool), np.full(runs, -1)
-        self._origins: dict[str, int] = {}
-        self._seconds = np.zeros(len(SECONDS))
+        self.layout = layout
+        self.is_large = is_large(layout, runs)
+        self.finished = np.zeros(runs, bool)
         self.arrays = {
-            name: _mapped(runs, like, scratch)
-            if self.is_large and like.shape and like.nbytes
-            else np.full((runs, *like.shape), padding(np.dtype(like.dtype)))
-            for name, like in layout.items()
+            name: _mapped_column(runs, spec, scratch)
+            if self.is_large and spec.shape and spec.nbytes
+            else np.full((runs, *spec.shape), padding(np.dtype(spec.dtype)))
+            for name, spec in layout.items()
         }
+        self._origin_ids: dict[str, int] = {}  # numbered in order of arrival
+        self._run_origin_ids = np.full(runs, -1)
+        self._seconds = np.zeros(len(SECONDS))
 
     def add(self, batch: Finished) -> None:
-        """A run at a negative position belongs to no column, and is left out."""
-        new = (batch.runs >= 0) & ~self.finished[np.maximum(batch.runs, 0)]
-        if not new.any():
+        """Store a batch of runs.
+
+        A run that was added before keeps its first results. A negative index marks a
+        run that is not in this study, and is skipped.
+        """
+        is_new = (batch.runs >= 0) & ~self.finished[np.maximum(batch.runs, 0)]
+        if not is_new.any():
             return
-        runs = batch.runs[new]
+        runs = batch.runs[is_new]
         for name in batch.outcome.keys() & self.arrays.keys():
-            values = batch.outcome[name] if new.all() else batch.outcome[name][new]
-            filled: tuple[Any, ...] = (runs, *map(slice, values.shape[1:]))
-            self.arrays[name][filled] = values
+            values = batch.outcome[name]
+            if not is_new.all():
+                values = values[is_new]
+            index: tuple[Any, ...] = (runs, *map(slice, values.shape[1:]))
+            self.arrays[name][index] = values
         self.finished[runs] = True
-        self._origin[runs] = self._origins.setdefault(batch.origin, len(self._origins))
-        self._seconds += batch.seconds * new.mean()
+        origin_id = self._origin_ids.setdefault(batch.origin, len(self._origin_ids))
+        self._run_origin_ids[runs] = origin_id
+        self._seconds += batch.seconds * is_new.mean()
         self.release()
 
     def release(self) -> None:
+        """Free the memory that reading or writing the mapped arrays has taken."""
         if self.is_large:
             for array in self.arrays.values():
                 release(array)
 
     def provenance(self) -> tuple[np.ndarray, dict[str, Any]]:
-        """Each run's `origin`, which no order of arrival changes, and attributes."""
-        ordered = sorted(self._origins)
-        numbers = np.array([*map(ordered.index, self._origins), -1])
+        """Return each run's `origin`, and the attributes for the origins and times.
+
+        Origins are numbered in sorted order, so the order in which the runs arrived
+        does not matter. A missing run has the origin −1.
+        """
+        origins = sorted(self._origin_ids)
+        sorted_ids = np.array([*map(origins.index, self._origin_ids), -1])
         seconds = dict(zip(SECONDS, self._seconds.tolist(), strict=True))
-        return numbers[self._origin], provenance.to_attrs(ordered) | seconds
+        return sorted_ids[self._run_origin_ids], provenance.to_attrs(origins) | seconds
 
 
 def release(array: Any) -> None:
-    """If it is mapped from a file, give back the memory that touching it has taken."""
+    """Free the pages of an array that is mapped from a file, and ignore any other."""
     while isinstance(array, np.ndarray):
         array = array.base
     if isinstance(array, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
         array.madvise(mmap.MADV_DONTNEED)
 
 
-def _mapped(runs: int, like: ArraySpec, scratch: Path | None) -> np.ndarray:
-    """Written out in full: a disk that fills under a mapping kills the process."""
-    count = min(max(SLAB_BYTES // like.nbytes, 1), runs)
-    slab = np.full((count, *like.shape), padding(np.dtype(like.dtype)))
+def _mapped_column(runs: int, spec: ArraySpec, scratch: Path | None) -> np.ndarray:
+    """Return an array [runs, ...] of padding that is mapped from an anonymous file.
+
+    The file is written in full first. If it were sparse and the disk filled up, a write
+    to the mapping would kill the process instead of raising an error.
+    """
+    slab_rows = min(max(SLAB_BYTES // spec.nbytes, 1), runs)
+    slab = np.full((slab_rows, *spec.shape), padding(np.dtype(spec.dtype)))
     try:
         with tempfile.TemporaryFile(dir=scratch) as file:
-            for first in range(0, runs, count):
+            for first in range(0, runs, slab_rows):
                 file.write(slab[: runs - first].data)
             file.flush()
-            mapping = mmap.mmap(file.fileno(), runs * like.nbytes)
+            mapping = mmap.mmap(file.fileno(), runs * spec.nbytes)
     except OSError as error:
-        raise disk.cannot_write(scratch or Path(tempfile.gettempdir()), error) from None
-    return np.ndarray((runs, *like.shape), like.dtype, mapping)
+        raise disk.write_error(scratch or Path(tempfile.gettempdir()), error) from None
+    return np.ndarray((runs, *spec.shape), spec.dtype, mapping)

@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and archives of arrays that show any damage."""
+"""Atomic writes, and `.npz` archives that report any damage when they are read."""
 
 import errno
 import io
@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-PARTIAL = ".partial."  # starts the name of a file that is being written
-ABOUT = "about"
+PARTIAL_PREFIX = ".partial."  # starts the name of a file that is being written
+METADATA_KEY = "about"  # the member of an archive that holds its metadata, as JSON
 
 
 class Damaged(Exception):
-    """An archive is not as it was written."""
+    """An archive has changed since it was written."""
 
 
 class Held(OSError):
@@ -26,8 +26,12 @@ class Held(OSError):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` once it is on the disk."""
-    partial = path.with_name(PARTIAL + path.name)
+    """Yield a temporary path to write to, and then move that file to `path`.
+
+    The file is flushed to the disk before it is moved. So whenever the process dies,
+    `path` has either its old contents or all of the new ones.
+    """
+    partial = path.with_name(PARTIAL_PREFIX + path.name)
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -41,40 +45,53 @@ def replacing(path: Path) -> Iterator[Path]:
     except Held:
         raise
     except OSError as error:
-        raise cannot_write(path, error) from None
+        raise write_error(path, error) from None
     finally:
         partial.unlink(missing_ok=True)
 
 
-def cannot_write(path: Path, error: OSError) -> OSError:
+def write_error(path: Path, error: OSError) -> OSError:
+    """Return an error that names the path that could not be written, and the cause."""
     reason = os.strerror(error.errno) if error.errno else error
     return OSError(f"cannot write {path}: {reason}.")
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically."""
     with replacing(path) as partial:
         partial.write_text(text, "utf-8")
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any], **about: Any) -> None:
-    text = json.dumps(about | {"arrays": list(arrays)}).encode()
+def write_arrays(path: Path, arrays: Mapping[str, Any], **metadata: Any) -> None:
+    """Write an `.npz` archive atomically.
+
+    The metadata is stored as JSON, with the arrays' names added under the key "arrays".
+    """
+    text = json.dumps(metadata | {"arrays": list(arrays)}).encode()
     with replacing(path) as partial:
-        np.savez(partial, allow_pickle=False, **arrays, **{ABOUT: text})
+        np.savez(partial, allow_pickle=False, **arrays, **{METADATA_KEY: text})
 
 
 @contextmanager
 def archive(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
-    """It, and what it says about itself. Reading a member to its end checks its sum."""
+    """Open an archive that `write_arrays` wrote, and yield it with its metadata.
+
+    A member's checksum is verified when it has been read to its end. So errors inside
+    the `with` block are reported as damage too.
+    """
     try:
         with zipfile.ZipFile(path) as opened:
-            yield opened, json.loads(member(opened, ABOUT).item())
+            yield opened, json.loads(member(opened, METADATA_KEY).item())
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError, RuntimeError) as error:
         raise Damaged(path) from error
-    except OSError as error:  # a wrong offset or method, unlike a disk that refuses
+    except OSError as error:
+        # These come from a wrong offset or compression method in the archive. Any other
+        # number means that the system refused to read it.
         if error.errno in (None, errno.EINVAL):
             raise Damaged(path) from error
         raise
 
 
 def member(opened: zipfile.ZipFile, name: str) -> np.ndarray:
+    """Read one array from an open archive, and verify its checksum."""
     return np.load(io.BytesIO(opened.read(f"{name}.npy")), allow_pickle=False)

@@ -1,4 +1,8 @@
-"""Whether a folder's `study.toml` and `runs.csv` still match its stored runs."""
+"""Finding out whether the user has edited a folder's `study.toml` or `runs.csv`.
+
+Throughout, `texts` are the study files that the folder's sources were stored with, and
+`stored` is its `results.nc`, if it has one.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,14 +22,16 @@ def adopt_unedited(
 ) -> None:
     """Log the unedited tables of an earlier release, so that they may be replaced.
 
-    `texts` are the study files that the folder's runs were stored with.
+    Those releases kept no log of what they wrote. So a table counts as unedited if it
+    is exactly what the stored runs would give.
     """
     if _study_text(folder) in texts:
         outputs.adopt(folder, folder / STUDY)
     table = folder / RUNS
     if stored and table.is_file() and not outputs.is_logged(folder, table):
-        with suppress(PermissionError):  # It is held, so it counts as the user's.
-            if _text(table) == stored.table_text():
+        # A table that another program has open cannot be checked, and stays the user's.
+        with suppress(PermissionError):
+            if _read_text(table) == stored.table_text():
                 outputs.adopt(folder, table)
 
 
@@ -40,14 +46,14 @@ def edited_study(
     if outputs.is_ours(folder, path) or _study_text(folder) in (None, *texts):
         return None
     if is_cut_short(folder, texts):
-        warn(f"{path} is cut short. Remove it, and it will be written anew.")
+        warn(f"{path} is cut short. Remove it, and it will be written again.")
         return None
     try:
         with any_id():
             edited = files.read(path)
             return migrations.as_it_ran(edited, stored.attrs) if stored else edited
     except StudyError as error:
-        warn(f"the folder's study file is not valid, and is not used. {error}")
+        warn(f"the folder's study file is not valid, so it is ignored. {error}")
         return None
 
 
@@ -56,14 +62,14 @@ def is_cut_short(folder: Path, texts: Sequence[str]) -> bool:
     text = _study_text(folder)
     if text is None or text in texts:
         return False
-    return any(whole.startswith(text) for whole in texts)
+    return any(complete.startswith(text) for complete in texts)
 
 
 def _study_text(folder: Path) -> str | None:
     with reading(path := folder / STUDY):
-        return _text(path) if path.is_file() else None
+        return _read_text(path) if path.is_file() else None
 
 
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     """Read a file as UTF-8 with Unix line endings, whatever bytes it holds."""
     return path.read_bytes().replace(b"\r\n", b"\n").decode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""Finished runs, in the form in which every source hands them to the store."""
+"""Finished runs, in the form in which executors and sources hand them to the store."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,16 @@ WALL, COMPILING, TRAINING = range(len(SECONDS))
 
 
 class Finished(NamedTuple):
-    """Some runs that have ended, with their results."""
+    """A batch of N runs that have ended, with their results.
 
-    runs: np.ndarray  # their indices in the study
-    outcome: dict[str, np.ndarray]  # each result, with a leading entry for each run
-    origin: str  # what made them: see `provenance`
-    seconds: np.ndarray  # the time that they took, for each of SECONDS
+    Attributes:
+        runs: Their indices in the study, shape [N].
+        outcome: Each result by name, shape [N, ...].
+        origin: What computed them. See `provenance`.
+        seconds: The time that they took together, for each entry of `SECONDS`.
+    """
+
+    runs: np.ndarray
+    outcome: dict[str, np.ndarray]
+    origin: str
+    seconds: np.ndarray

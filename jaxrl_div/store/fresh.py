@@ -29,7 +29,10 @@ def destination(folder: Path) -> Path | None:
 
 
 def set_aside(folder: Path) -> Path | None:
-    """Move all the results of a claimed folder or none of them, and return where to."""
+    """Move the results of a locked folder into a new subfolder, and return its path.
+
+    It returns None if there are no results. If one move fails, all are undone.
+    """
     if (aside := destination(folder)) is None:
         return None
     try:
@@ -55,7 +58,10 @@ def set_aside(folder: Path) -> Path | None:
 
 
 def _movable(folder: Path) -> list[Path]:
-    """List what moves. The runs come last, so a kill midway leaves a valid folder."""
+    """Return the paths to move.
+
+    The runs come last, so that a process that is killed midway leaves a valid folder.
+    """
     tables = [
         path for name in (PAGE, RUNS, STUDY) for path in outputs.versions(folder, name)
     ]

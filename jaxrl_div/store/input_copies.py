@@ -1,4 +1,4 @@
-"""Keeping a copy of each file and object that a study's settings stand for."""
+"""Copying a study's inputs into its results folder, so that it can be run again."""
 
 from pathlib import Path
 
@@ -8,14 +8,27 @@ from jaxrl_div.store import disk
 from jaxrl_div.study_spec.inputs import Contents, copy_of
 
 
-def save_copies(kind: type[Settings], contents: Contents, folder: Path) -> None:
-    for (setting, _), held in contents.items():
-        is_code = isinstance(held, Plugin)
-        if is_code and held.ref.text is None:
+def save_copies(
+    settings_type: type[Settings], contents: Contents, folder: Path
+) -> None:
+    """Write a copy of each file and object that a study's settings refer to.
+
+    A plug-in that has no source text is left out.
+
+    Args:
+        settings_type: The learner's settings, which know how to write each input.
+        contents: The study's loaded inputs.
+        folder: The results folder. The copies go in its subfolder `inputs`.
+    """
+    for (setting, _), content in contents.items():
+        is_code = isinstance(content, Plugin)
+        if is_code and content.ref.text is None:
             continue
-        (path := folder / copy_of(held).partition(":")[0]).parent.mkdir(exist_ok=True)
+        # A plug-in is referred to as "file:name".
+        path = folder / copy_of(content).partition(":")[0]
+        path.parent.mkdir(exist_ok=True)
         with disk.replacing(path) as partial:
             if is_code:
-                partial.write_bytes(held.ref.text)
+                partial.write_bytes(content.ref.text)
             else:
-                kind.inputs[setting].write(held, partial)
+                settings_type.inputs[setting].write(content, partial)

@@ -1,4 +1,9 @@
-"""A study's work that is not yet in `results.nc`. docs/format.md describes it."""
+"""Journals, which hold a study's work until it is in `results.nc`.
+
+A journal is a folder with a header, pieces (files of finished runs) and checkpoints.
+Every file is written atomically, and a damaged piece or checkpoint costs only its own
+runs. docs/format.md describes the files.
+"""
 
 import json
 import shutil
@@ -24,43 +29,73 @@ from jaxrl_div.store.labelling import FORMAT_VERSION
 from jaxrl_div.study_spec import files
 from jaxrl_div.study_spec.study import Study
 
-JOURNALS, HEADER = "unfinished-runs", "about.json"
-PIECE, CHECKPOINT = "runs-*.npz", "checkpoint-*.npz"
-PIECE_SECONDS = 1  # runs that finish closer together than this share a file
+JOURNALS = "unfinished-runs"  # the subfolder of a results folder that has its journals
+HEADER = "about.json"
+PIECE = "runs-*.npz"
+CHECKPOINT = "checkpoint-*.npz"
+PIECE_SECONDS = 1  # Runs that finish closer together than this share a piece.
 
 
 class Unfinished(NamedTuple):
+    """A saved batch that a study can resume.
+
+    Attributes:
+        checkpoint: Its file, and its runs as the journal's own study numbers them.
+        saved: Its header, which says how far it has come.
+        runs: The index of each slot's run in the study that resumes it, or `PADDING`.
+    """
+
     checkpoint: Checkpoint
     saved: CheckpointHeader
-    runs: np.ndarray  # of its lanes, as positions in the study that goes on from it
+    runs: np.ndarray
 
 
 class Journal:
-    """A folder that is named by a digest of its header."""
+    """One study's finished runs and checkpoints, as a source of runs.
+
+    Its folder is named by a digest of its header. So a repeated command continues the
+    same journal, and damage to the header shows.
+
+    Attributes:
+        path: The journal's folder.
+        study: The study by which its runs are numbered.
+        text: That study as TOML.
+        plugins: The fingerprints of the user's code that the runs use.
+        layout: The results that each run has.
+        outdated: Why new runs may not be added to these, or "" if they may.
+    """
 
     def __init__(self, path: Path, header: str, study: Study | None = None) -> None:
-        about = json.loads(header)
-        self.path, self._header = path, header
-        self.text, self.plugins = about["study"], about["plugins"]
-        self.study = study or results_file.stored_study(about, path.parents[1])
-        self.outdated = migrations.outdated(self.study, about)
+        metadata = json.loads(header)
+        self.path = path
+        self.study = study or results_file.stored_study(metadata, self._results_folder)
+        self.text = metadata["study"]
+        self.plugins = metadata["plugins"]
+        self.outdated = migrations.outdated(self.study, metadata)
         self.layout = {
             name: ArraySpec(tuple(shape), dtype)
-            for name, (shape, dtype) in about["layout"].items()
+            for name, (shape, dtype) in metadata["layout"].items()
         }
-        self._damaged: set[Path] = set()
+        self._header = header
+        self._damaged_pieces: set[Path] = set()
 
     @classmethod
     def of(
         cls, folder: Path, study: Study, layout: Layout, plugins: Sequence[str]
     ) -> Self:
-        about = {"format_version": FORMAT_VERSION, "layout": layout, "plugins": plugins}
-        header = json.dumps(about | {"study": files.dumps(study, stored=True)})
+        """Return a study's journal in a results folder, without writing anything."""
+        metadata = {
+            "format_version": FORMAT_VERSION,
+            "layout": layout,
+            "plugins": plugins,
+            "study": files.dumps(study, stored=True),
+        }
+        header = json.dumps(metadata)
         return cls(folder / JOURNALS / digest(header.encode()), header, study)
 
     @classmethod
     def all_in(cls, folder: Path) -> Iterator[Self]:
-        """The oldest first."""
+        """Yield a results folder's journals, oldest first, and warn of damaged ones."""
         headers = (folder / JOURNALS).glob(f"*/{HEADER}")
         for path in sorted(headers, key=lambda path: path.stat().st_mtime):
             header = path.read_bytes()
@@ -69,11 +104,11 @@ class Journal:
             if digest(header) == path.parent.name:
                 yield cls(path.parent, header.decode())
             else:
-                warn(f"{path} is damaged, so the runs beside it count as missing.")
+                warn(f"{path} is damaged, so the runs in its folder count as missing.")
 
     @cached_property
     def finished(self) -> np.ndarray:
-        """Whether each run is here, as of the first time this was asked."""
+        """Whether each run is in a piece, as of the first time that this is read."""
         finished = np.zeros(self.study.num_runs, bool)
         for batch in self.batches():
             finished[batch.runs] = True
@@ -81,50 +116,65 @@ class Journal:
 
     @cached_property
     def checkpoints(self) -> list[tuple[Checkpoint, CheckpointHeader]]:
-        found = []
+        """The readable checkpoints, as of the first time that this is read."""
+        readable = []
         for path in sorted(self.path.glob(CHECKPOINT)):
             try:
-                found.append(checkpoints.read_header(path))
+                readable.append(checkpoints.read_header(path))
             except disk.Damaged:
                 warn(f"the checkpoint {path} is damaged. Its runs start again.")
-            except FileNotFoundError:  # the study is running, and that batch has ended
+            except FileNotFoundError:  # The study is running, and that batch has ended.
                 continue
-        return found
+        return readable
 
     @property
     def begun(self) -> np.ndarray:
-        """Whether each run is finished or has been saved on its way."""
+        """Whether each run is finished, or has made progress that is saved."""
         begun = self.finished.copy()
-        for (_, runs), saved in self.checkpoints:
-            begun[runs[runs != PADDING]] |= saved.start > 0
+        for (_, runs), header in self.checkpoints:
+            if header.start > 0:
+                begun[runs[runs != PADDING]] = True
         return begun
 
     def batches(self) -> Iterator[Finished]:
-        for path in sorted(set(self.path.glob(PIECE)) - self._damaged):
+        """Yield the runs of each piece. A damaged one is skipped, with one warning."""
+        for path in sorted(set(self.path.glob(PIECE)) - self._damaged_pieces):
             try:
-                with disk.archive(path) as (opened, about):
-                    outcome = {n: disk.member(opened, n) for n in about["arrays"]}
+                with disk.archive(path) as (archive, metadata):
+                    names = metadata["arrays"]
+                    outcome = {name: disk.member(archive, name) for name in names}
             except disk.Damaged:
-                self._damaged.add(path)
+                self._damaged_pieces.add(path)
                 warn(f"{path} is damaged, so its runs count as missing.")
             else:
-                runs, seconds = np.array(about["runs"]), np.array(about["seconds"])
-                yield Finished(runs, outcome, about["origin"], seconds)
+                yield Finished(
+                    runs=np.array(metadata["runs"]),
+                    outcome=outcome,
+                    origin=metadata["origin"],
+                    seconds=np.array(metadata["seconds"]),
+                )
 
     def open(self) -> None:
-        """Make it ready to write to. Its study must be readable before it is seen."""
+        """Create the journal on disk, so that runs can be recorded in it.
+
+        The header is written last. Readers find a journal by its header, and they need
+        the copies of the inputs to load its study.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
-        study = self.study
-        save_copies(study.settings_type, study.contents, self.path.parents[1])
+        save_copies(self.study.settings_type, self.study.contents, self._results_folder)
         disk.write_text(self.path / HEADER, self._header)
 
     def record(
         self, events: Iterable[Finished | Path | None], *, at_once: bool
     ) -> None:
-        """Store runs as they finish, and those still in hand however `events` ends.
+        """Store runs as they finish. If `events` raises, waiting runs are still stored.
 
-        A path among the events is a checkpoint, which is removed once the runs before
-        it are stored. None only marks that time has passed.
+        Args:
+            events: Finished runs, paths and None. A path is a checkpoint that is no
+                longer needed, and is removed once the runs before it are stored. None
+                only marks that time has passed.
+            at_once: Whether to store each event immediately. Otherwise they are stored
+                together, at most once in `PIECE_SECONDS`.
         """
         waiting: list[Finished | Path] = []
         stored_at = -float("inf")
@@ -140,37 +190,56 @@ class Journal:
         finally:
             self._store(waiting)
 
-    def tidy(self, safe: np.ndarray) -> None:
-        """Remove all but the checkpoints of runs that are not `safe` in the results."""
+    def remove_committed(self, committed: np.ndarray) -> None:
+        """Remove the journal's files, once its finished runs are in `results.nc`.
+
+        Args:
+            committed: Whether each run is in `results.nc`. A checkpoint with any other
+                run is kept, along with the header.
+        """
         kept = set()
         for path in self.path.glob(CHECKPOINT):
             with suppress(disk.Damaged):
                 (_, runs), _ = checkpoints.read_header(path)
-                if not safe[runs[runs != PADDING]].all():
+                if not committed[runs[runs != PADDING]].all():
                     kept |= {path, self.path / HEADER}
-        # The header goes last, so that nothing is ever left without it.
-        for path in sorted(
-            set(self.path.iterdir()) - kept, key=lambda p: p.name == HEADER
-        ):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        # The header is removed last, so that no other file is ever left without it.
+        removable = set(self.path.iterdir()) - kept
+        for path in sorted(removable, key=lambda path: path.name == HEADER):
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+
+    @property
+    def _results_folder(self) -> Path:
+        return self.path.parents[1]
 
     def _store(self, events: list[Finished | Path]) -> None:
-        alike = defaultdict(list)
-        for batch in (event for event in events if isinstance(event, Finished)):
-            shapes = ((name, x.shape[1:]) for name, x in batch.outcome.items())
-            alike[batch.origin, *shapes].append(batch)
-        for batches in alike.values():
-            runs, outcomes, (origin, *_), seconds = zip(*batches, strict=True)
-            disk.write_arrays(
-                self.path / PIECE.replace("*", f"{runs[0][0]}-{uuid.uuid4().hex[:8]}"),
-                {
-                    n: np.concatenate([each[n] for each in outcomes])
-                    for n in outcomes[0]
-                },
-                runs=np.concatenate(runs).tolist(),
-                origin=origin,
-                seconds=np.sum(seconds, 0).tolist(),
-            )
+        """Write the finished runs among the events, and then remove the checkpoints."""
+        groups = defaultdict(list)
+        for event in events:
+            if isinstance(event, Finished):
+                shapes = ((name, x.shape[1:]) for name, x in event.outcome.items())
+                groups[event.origin, *shapes].append(event)
+        for batches in groups.values():
+            self._write_piece(batches)
         for event in events:
             if isinstance(event, Path):
                 event.unlink(missing_ok=True)
+
+    def _write_piece(self, batches: list[Finished]) -> None:
+        """Write batches that have the same origin and shapes to one new file."""
+        first = batches[0]
+        unique = f"{first.runs[0]}-{uuid.uuid4().hex[:8]}"
+        arrays = {
+            name: np.concatenate([batch.outcome[name] for batch in batches])
+            for name in first.outcome
+        }
+        disk.write_arrays(
+            self.path / PIECE.replace("*", unique),
+            arrays,
+            runs=np.concatenate([batch.runs for batch in batches]).tolist(),
+            origin=first.origin,
+            seconds=np.sum([batch.seconds for batch in batches], axis=0).tolist(),
+        )

@@ -15,11 +15,12 @@ import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint, H5NetCDFStore
 from xarray.core import indexing
 
+from jaxrl_div.arithmetic import ceil_div
 from jaxrl_div.store import checksums, columns
 from jaxrl_div.store.checksums import CheckedFile
 
 CHUNK_BYTES = 2**17
-NUMERIC = "biuf"  # NumPy's kinds of boolean, integer and float
+NUMERIC_KINDS = "biuf"  # NumPy's kinds of boolean, integer and float
 
 
 def write(
@@ -32,6 +33,8 @@ def write(
     """Write the file, and append its checksums.
 
     Args:
+        dataset: What to write.
+        path: The file to create.
         compressed: The variables to compress.
         mapped: The variables that are mapped from disk. They are written one at a time,
             so that only one of them takes up memory.
@@ -39,11 +42,16 @@ def write(
 
     def encoding(name: Hashable) -> dict[str, Any]:
         # HDF5's own checksum serves those who open the file with plain xarray.
-        checked = {"fletcher32": True, "chunksizes": _chunk(dataset.variables[name])}
-        return checked | ({"zlib": True, "complevel": 1} if name in compressed else {})
+        chunks = _chunk_shape(dataset.variables[name])
+        options = {"fletcher32": True, "chunksizes": chunks}
+        if name in compressed:
+            options |= {"zlib": True, "complevel": 1}
+        return options
 
     def add(part: xr.Dataset, mode: Any) -> None:
-        numeric = [n for n, x in part.variables.items() if x.dtype.kind in NUMERIC]
+        numeric = [
+            n for n, x in part.variables.items() if x.dtype.kind in NUMERIC_KINDS
+        ]
         encodings = {name: encoding(name) for name in numeric}
         part.to_netcdf(path, mode, engine="h5netcdf", encoding=encodings)
 
@@ -55,7 +63,7 @@ def write(
 
 
 def read(file: CheckedFile) -> xr.Dataset:
-    """Return the file's dataset, whose numbers are read as far as they are used."""
+    """Return the file's dataset, whose numbers are read only when they are used."""
     with file.reading():
         return xr.open_dataset(file, engine=_Backend, cache=False)
 
@@ -64,6 +72,7 @@ class _Backend(BackendEntrypoint):
     """xarray's h5netcdf backend, with each numeric variable as a `_LazyArray`."""
 
     def open_dataset(self, filename_or_obj: Any, *, drop_variables: Any = None) -> Any:
+        """Return the dataset in a `CheckedFile`."""
         file, variables = filename_or_obj, {}
         # The file is opened here, as xarray leaves it open after an error. If HDF5
         # still holds a Python file when the interpreter exits, the process crashes.
@@ -72,15 +81,17 @@ class _Backend(BackendEntrypoint):
             h5netcdf.File(opened, decode_vlen_strings=True) as parsed,
         ):
             raw = xr.open_dataset(H5NetCDFStore(parsed), decode_cf=False)
-            for name, held in raw.variables.items():
+            for name, variable in raw.variables.items():
                 data: Any
-                if held.dtype.kind in NUMERIC and name not in raw.coords:
-                    lazy = _LazyArray(file, str(name), held.shape, held.dtype)
+                if variable.dtype.kind in NUMERIC_KINDS and name not in raw.coords:
+                    lazy = _LazyArray(file, str(name), variable.shape, variable.dtype)
                     data = indexing.LazilyIndexedArray(lazy)
                 else:
-                    data = held.values
-                encoding = held.encoding | {"source": str(file.path)}
-                variables[name] = xr.Variable(held.dims, data, held.attrs, encoding)
+                    data = variable.values
+                encoding = variable.encoding | {"source": str(file.path)}
+                variables[name] = xr.Variable(
+                    variable.dims, data, variable.attrs, encoding
+                )
             dataset = xr.decode_cf(xr.Dataset(variables, attrs=raw.attrs))
         dataset.set_close(file.close)
         return dataset
@@ -113,12 +124,13 @@ class _LazyArray(BackendArray):
             return np.asarray(opened[self.name][key], self.dtype)
 
 
-def _chunk(variable: xr.Variable) -> tuple[int, ...]:
+def _chunk_shape(variable: xr.Variable) -> tuple[int, ...]:
     """Return a chunk shape that keeps each run's curve whole, and seeds together."""
-    room, sizes = CHUNK_BYTES // variable.dtype.itemsize, []
+    max_entries = CHUNK_BYTES // variable.dtype.itemsize
+    sizes = []
     for length in reversed(variable.shape):
         # Equal chunks waste the least, since HDF5 stores the last one at full size.
-        count = len(range(0, length, max(room, 1)))
-        sizes.append(len(range(0, length, count)))
-        room //= length
+        num_chunks = ceil_div(length, max(max_entries, 1))
+        sizes.append(ceil_div(length, num_chunks))
+        max_entries //= length
     return tuple(reversed(sizes))

@@ -22,21 +22,21 @@ STUDY, RUNS, PAGE, FIGURES = "study.toml", "runs.csv", "report.html", "figures"
 def write(folder: Path, name: str, save: Callable[[Path], object]) -> Path:
     """Write a file by calling `save` with a path, and return where the file is.
 
-    If its name is taken by a file of the user's, or by one that another program holds,
-    it gets a name such as `runs.new.csv`, and a warning says so.
+    If its name is taken by a file of the user's, or by one that another program has
+    open, it gets a name such as `runs.new.csv`, and a warning says so. Our earlier
+    files under such names are removed.
     """
-    usual, obstacle = (
-        folder / name,
-        "is yours, or has been changed since it was written",
-    )
-    for path in _names(usual, "new"):
+    usual = folder / name
+    obstacle = "is yours, or has been changed since it was written"
+    for path in _candidate_paths(usual, "new"):
         if os.path.lexists(path) and not is_ours(folder, path):
             continue
         try:
             with disk.replacing(path) as partial:
                 save(partial)
-                # Logged first, so that a kill cannot leave our file as the user's.
-                _log(folder, _entry(folder, path, partial))
+                # Log it before it gets its name. Otherwise a kill between the two steps
+                # would leave a file of ours that looks like the user's.
+                _append_to_log(folder, _log_entry(folder, path, partial))
             break
         except disk.Held:
             if not path.exists():
@@ -47,7 +47,7 @@ def write(folder: Path, name: str, save: Callable[[Path], object]) -> Path:
         warn(f"{usual} {obstacle}. It is kept, and the new one is {path.name}.")
     for other in versions(folder, name):
         if other not in (path, usual) and is_ours(folder, other):
-            with suppress(OSError):  # It is held, and goes the next time.
+            with suppress(OSError):  # If it is in use, the next write removes it.
                 other.unlink()
     return path
 
@@ -58,7 +58,7 @@ def write_text(folder: Path, name: str, text: str) -> Path:
 
 
 def versions(folder: Path, name: str) -> list[Path]:
-    """Return the file of that name, and those that were written in its place."""
+    """Return the existing files among `a.b`, `a.new.b`, `a.new-2.b` and so on."""
     usual = folder / name
     similar = sorted(usual.parent.glob(f"{usual.stem}.new*{usual.suffix}"))
     others = (path for path in similar if re.search(r"\.new(-\d+)?$", path.stem))
@@ -74,39 +74,44 @@ def latest(folder: Path, name: str) -> Path | None:
 def is_ours(folder: Path, path: Path) -> bool:
     """Return whether the file is exactly as we wrote it, under this name."""
     try:
-        return not path.is_symlink() and _entry(folder, path, path) in _read_log(folder)
+        return not path.is_symlink() and _log_entry(folder, path, path) in _read_log(
+            folder
+        )
     except OSError:  # What cannot be read cannot be shown to be ours.
         return False
 
 
 def is_logged(folder: Path, path: Path) -> bool:
     """Return whether the log has any file of this name. Earlier releases kept none."""
-    return _entry_name(folder, path) in _read_log(folder)
+    return _log_entry_name(folder, path) in _read_log(folder)
 
 
 def adopt(folder: Path, path: Path) -> None:
     """Log a file of an earlier release, which has been shown to be unedited."""
-    _log(folder, _entry(folder, path, path))
+    _append_to_log(folder, _log_entry(folder, path, path))
 
 
 def free_name(path: Path, tag: str) -> Path:
     """Return the first of `a.b`, `a.tag.b`, `a.tag-2.b` and so on that is unused."""
-    return next(each for each in _names(path, tag) if not os.path.lexists(each))
+    return next(
+        name for name in _candidate_paths(path, tag) if not os.path.lexists(name)
+    )
 
 
-def _names(path: Path, tag: str) -> Iterator[Path]:
+def _candidate_paths(path: Path, tag: str) -> Iterator[Path]:
     yield path
     yield path.with_stem(f"{path.stem}.{tag}")
     yield from (path.with_stem(f"{path.stem}.{tag}-{number}") for number in count(2))
 
 
-def _entry(folder: Path, path: Path, contents: Path) -> bytes:
+def _log_entry(folder: Path, path: Path, contents: Path) -> bytes:
+    """Return the log's line for `path`, with the digest of the file `contents`."""
     with contents.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest.encode() + _entry_name(folder, path)
+    return digest.encode() + _log_entry_name(folder, path)
 
 
-def _entry_name(folder: Path, path: Path) -> bytes:
+def _log_entry_name(folder: Path, path: Path) -> bytes:
     return os.fsencode(f"  {path.relative_to(folder).as_posix()}\n")
 
 
@@ -114,8 +119,11 @@ def _read_log(folder: Path) -> bytes:
     return (folder / LOG).read_bytes() if (folder / LOG).exists() else b""
 
 
-def _log(folder: Path, entry: bytes) -> None:
-    """Append to the log, which lets `report` write to it while a study does."""
+def _append_to_log(folder: Path, entry: bytes) -> None:
+    """Add a line to the log, unless it is there already.
+
+    The log is only appended to, so `report` may write to it while a study does.
+    """
     if entry not in _read_log(folder):
         with (folder / LOG).open("ab", buffering=0) as log:
             log.write(entry)
