@@ -1,6 +1,9 @@
-"""Published claims beside what was measured."""
+"""Judging the claims of a built-in study on its results.
 
-from collections.abc import Callable, Iterable, Iterator
+`findings` defines claims and checks, and `published` has those of each study.
+"""
+
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +13,14 @@ import xarray as xr
 
 from jaxrl_div.errors import StudyError
 from jaxrl_div.report.charts import Captioned
-from jaxrl_div.report.findings import Claim, Finding, NotRun, Verdict, overall
+from jaxrl_div.report.findings import (
+    Claim,
+    FigureMaker,
+    Finding,
+    NotRun,
+    Verdict,
+    combine_verdicts,
+)
 from jaxrl_div.report.published import (
     baselines,
     cmac,
@@ -29,6 +39,7 @@ from jaxrl_div.store.labelling import axes
 from jaxrl_div.study_spec import files, joining
 from jaxrl_div.study_spec.study import Study
 
+# The keys are the values that a study's `claims` may have.
 PUBLICATIONS = {
     "two-tricks": two_tricks.PUBLICATION,
     "cmac-maze": cmac.MAZE,
@@ -47,6 +58,8 @@ PUBLICATIONS = {
 
 
 class JudgedClaim(NamedTuple):
+    """A claim and its rule, with the finding of each check and the overall verdict."""
+
     text: str
     rule: str
     findings: list[Finding]
@@ -54,21 +67,31 @@ class JudgedClaim(NamedTuple):
 
 
 class Judged(NamedTuple):
+    """A publication's claims, judged on some results.
+
+    Attributes:
+        source: Whose claims they are.
+        caveat: Why the claims have no verdicts, or "" if they have.
+        claims: Each claim with its findings.
+        figure_makers: The study's own figures. There are none if there is a caveat.
+        part: The runs that were judged, if they are only a part of the results.
+    """
+
     source: str
     caveat: str
     claims: list[JudgedClaim]
-    drawings: list[Callable[[xr.Dataset], Iterable[Captioned]]]
-    part: xr.Dataset | None = None  # the runs that were judged, if not all of them were
+    figure_makers: list[FigureMaker]
+    part: xr.Dataset | None = None
 
     def figures(self, results: xr.Dataset) -> list[Captioned]:
-        """The study's own figures, as far as their runs are there."""
+        """Return the study's own figures, except those whose runs the results lack."""
         if self.part is not None and not results["finished"].all():
             results = self.part
-        found: list[Captioned] = []
-        for drawing in self.drawings:
+        figures: list[Captioned] = []
+        for make_figures in self.figure_makers:
             with suppress(NotRun):
-                found += drawing(results)
-        return found
+                figures += make_figures(results)
+        return figures
 
 
 def judge_finished_part(
@@ -77,49 +100,57 @@ def judge_finished_part(
     """Judge the claims on a finished study within the results, if there is one.
 
     Args:
+        results: All the runs, of which some may be missing.
         published: The built-in study that makes the claims.
-        asked: The study that has just been run, whose own runs come first.
+        asked: The study that has just been run, if any. Its own runs are judged in
+            preference to the rest.
         folder: Where the results are stored. If runs are missing, the seeds that are
             complete in its `results.nc` are judged.
     """
     name = results.attrs["claims"]
     try:
-        ran = files.loads(results.attrs["study"])
-    except StudyError:  # It ran on files, or on an environment not registered here.
+        recorded = files.loads(results.attrs["study"])
+    except StudyError:  # It was run on files, or on an environment not registered here.
         return judge(name, results, unchanged=False)
 
     def candidates() -> Iterator[Study]:
-        if asked is not None and asked.num_runs < ran.num_runs:
+        if asked is not None and asked.num_runs < recorded.num_runs:
             yield asked
         if folder is not None and not results["finished"].all():
-            yield from _complete_part(folder)
+            yield from _complete_seeds(folder)
 
     for study in filter(published.has_settings_of, candidates()):
-        part = _select(results, ran, study)
+        part = _select_study(results, recorded, study)
         if part["finished"].all():
             return judge(name, part, unchanged=True)._replace(part=part)
-    return judge(name, results, unchanged=published.has_settings_of(ran))
+    return judge(name, results, unchanged=published.has_settings_of(recorded))
 
 
 def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> Judged:
-    """Measure each claim. Verdicts are given only for the published settings, whole."""
-    source, claims, drawings = PUBLICATIONS[name]
+    """Measure each claim of the publication `name`, and give verdicts if that is fair.
+
+    Verdicts are given only if no run is missing, and if the settings are `unchanged`
+    from the published ones. Otherwise the result's `caveat` says why there are none.
+    """
+    source, claims, figure_makers = PUBLICATIONS[name]
     caveat = ""
-    if not (complete := results["finished"].all(axes(results)).values).all():
+    complete = results["finished"].all(axes(results)).values
+    if not complete.all():
         results = results.isel(seed=complete)
         caveat = (
             "The claims are not judged while runs are missing. They are measured on "
-            f"the {complete.sum():,} of {len(complete):,} seeds that have all theirs."
+            f"the {complete.sum():,} of {len(complete):,} seeds for which every run "
+            "has finished."
         )
     if not unchanged:
         caveat = (
             "The claims are not judged: these settings differ from the published ones."
         )
-    judged = [_judge(claim, results, not caveat) for claim in claims]
-    return Judged(source, caveat, judged, [] if caveat else [*drawings])
+    judged = [_judge_claim(claim, results, decide=not caveat) for claim in claims]
+    return Judged(source, caveat, judged, [] if caveat else [*figure_makers])
 
 
-def _complete_part(folder: Path) -> Iterator[Study]:
+def _complete_seeds(folder: Path) -> Iterator[Study]:
     """Yield the folder's study with the seeds that have all their runs, if any do.
 
     The runs of a command that has not ended are left out. Short runs finish first, so
@@ -134,17 +165,18 @@ def _complete_part(folder: Path) -> Iterator[Study]:
         yield joining.narrow(study, np.tile(complete, len(study.cells)))
 
 
-def _select(results: xr.Dataset, ran: Study, study: Study) -> xr.Dataset:
-    """Return the runs of `study` from the results of `ran`, which has them all."""
+def _select_study(results: xr.Dataset, recorded: Study, study: Study) -> xr.Dataset:
+    """Return the runs of `study` from the results of the larger study `recorded`."""
     wanted = {axis.name: axis.labels for axis in study.axes}
-    places = {
+    indices = {
         dimension: [axis.labels.index(label) for label in wanted[axis.name]]
-        for dimension, axis in zip(axes(results), ran.axes, strict=True)
+        for dimension, axis in zip(axes(results), recorded.axes, strict=True)
     }
-    return results.isel(places).sel(seed=study.seed_list)
+    return results.isel(indices).sel(seed=study.seed_list)
 
 
-def _judge(claim: Claim, results: xr.Dataset, decide: bool) -> JudgedClaim:
+def _judge_claim(claim: Claim, results: xr.Dataset, *, decide: bool) -> JudgedClaim:
+    """Run a claim's checks. Unless `decide` is true, they only measure."""
     findings, missing = [], 0
     for check in claim.checks:
         try:
@@ -154,9 +186,9 @@ def _judge(claim: Claim, results: xr.Dataset, decide: bool) -> JudgedClaim:
         except NotRun:
             missing += 1
     if missing:
-        text = f"{missing} of {len(claim.checks)} parts were not run"
+        text = f"The runs for {missing} of {len(claim.checks)} checks are missing."
         findings.append(Finding(text, Verdict.NOT_JUDGED))
     if not decide:
         findings = [Finding(f.measured, Verdict.NOT_JUDGED) for f in findings]
-    verdict = overall({finding.verdict for finding in findings})
+    verdict = combine_verdicts({finding.verdict for finding in findings})
     return JudgedClaim(claim.text, claim.rule, findings, verdict)

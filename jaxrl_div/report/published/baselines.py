@@ -1,4 +1,4 @@
-"""That DQN with sound settings learns what it should."""
+"""The claims of `baselines`: DQN with sound settings solves three standard tasks."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,57 +6,75 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
-from jaxrl_div.analysis.statistics import difference, median
+from jaxrl_div.analysis.statistics import Estimate, difference, median
 from jaxrl_div.report import gallery
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.findings import (
-    COMPARED,
+    GAP_RULE,
     Claim,
     Finding,
     Publication,
     holds_if,
-    narrow,
-    positive,
-    select,
+    judge_gap,
+    select_cell,
+    select_labels,
 )
 from jaxrl_div.report.tables import number
 
-BREAKOUT, CLEARLY = "Breakout-MinAtar", 5
-MEDIAN = "By the median over seeds of the greedy policy's return, at the end."
+BREAKOUT = "Breakout-MinAtar"
+CHANCE_MULTIPLE = 5  # how many times a random policy's score Breakout must exceed
+MEDIAN_RULE = (
+    "The measure is the greedy policy's return at the end of training, as a median "
+    "over seeds."
+)
 
 
-def _reaches(env: str, mark: float, results: xr.Dataset) -> Finding:
-    found = median(select(results, env=env, agent="dqn")["greedy_return"].values)
-    return Finding(
-        "{} [{}, {}]".format(*map(number, found)), holds_if(found.value >= mark)
-    )
+def _describe_median(estimate: Estimate) -> str:
+    return "The median is {} [{}, {}]".format(*map(number, estimate))
+
+
+def _reaches(env: str, threshold: float, results: xr.Dataset) -> Finding:
+    returns = select_cell(results, env=env, agent="dqn")["greedy_return"].values
+    estimate = median(returns)
+    text = f"{_describe_median(estimate)}."
+    return Finding(text, holds_if(estimate.value >= threshold))
 
 
 def _beats_chance(results: xr.Dataset) -> Finding:
-    learned = select(results, env=BREAKOUT, agent="dqn")["greedy_return"].values
-    chance = select(results, env=BREAKOUT, agent="random")["episode_return"].values
-    text = "{} [{}, {}]".format(*map(number, median(learned)))
-    gap = difference(np.median, learned, CLEARLY * chance)
-    return Finding(
-        f"{text} against {number(np.median(chance), 2)}", positive(gap, len(learned))
+    learned = select_cell(results, env=BREAKOUT, agent="dqn")["greedy_return"].values
+    chance = select_cell(results, env=BREAKOUT, agent="random")["episode_return"].values
+    gap = difference(np.median, learned, CHANCE_MULTIPLE * chance)
+    text = (
+        f"{_describe_median(median(learned))}, against "
+        f"{number(np.median(chance), 2)} for a random policy."
     )
+    return Finding(text, judge_gap(gap, len(learned)))
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
-    learning = narrow(results, agent=["dqn"])
+    dqn_runs = select_labels(results, agent=["dqn"])
     yield from gallery.curves(results, "episode_return")
-    yield from gallery.values(learning)
-    yield from gallery.curves(learning, "greedy_return", "max_q", "overestimation")
+    yield from gallery.values(dqn_runs)
+    yield from gallery.curves(dqn_runs, "greedy_return", "max_q", "overestimation")
 
 
 PUBLICATION = Publication(
-    "The marks for CartPole and Acrobot are Gymnasium's reward thresholds.",
+    "The targets for CartPole and Acrobot are Gymnasium's reward thresholds.",
     [
-        Claim("CartPole reaches 475.", MEDIAN, [partial(_reaches, "CartPole-v1", 475)]),
-        Claim("Acrobot reaches −100.", MEDIAN, [partial(_reaches, "Acrobot-v1", -100)]),
         Claim(
-            f"Breakout scores over {CLEARLY} times what a random policy does.",
-            f"{MEDIAN} {COMPARED}",
+            "DQN reaches a return of 475 on CartPole.",
+            MEDIAN_RULE,
+            [partial(_reaches, "CartPole-v1", 475)],
+        ),
+        Claim(
+            "DQN reaches a return of −100 on Acrobot.",
+            MEDIAN_RULE,
+            [partial(_reaches, "Acrobot-v1", -100)],
+        ),
+        Claim(
+            f"On Breakout, DQN scores over {CHANCE_MULTIPLE} times as much as a random "
+            "policy.",
+            f"{MEDIAN_RULE} {GAP_RULE}",
             [_beats_chance],
         ),
     ],

@@ -1,4 +1,4 @@
-"""Baird's counterexample, and Tsitsiklis and Van Roy's, with the cures."""
+"""The claims of `counterexamples`: two classic cases of divergence, and their cures."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,49 +13,59 @@ from jaxrl_div.report.findings import (
     Finding,
     Publication,
     holds_if,
-    narrow,
-    select,
+    select_cell,
+    select_labels,
 )
 from jaxrl_div.report.published import predictions
 from jaxrl_div.report.tables import figure
 
-AGREE = "Expected runs, sampled runs and the spectral radius ρ must all agree."
+AGREEMENT_RULE = (
+    "The runs with expected updates, the runs with sampled updates, and the spectral "
+    "radius ρ of the expected update must all agree with the claim."
+)
 
 
-def _behaves(case: str, diverges: bool, results: xr.Dataset) -> Finding:
-    exact, sampled = (select(results, expected=e, case=case) for e in (True, False))
-    settings = predictions.settings_of(results, case)
-    found = predictions.predict(settings, settings.target, settings.behaviour)
-    measured = np.append(exact["diverged"], sampled["diverged"])
-    error, count = float(exact["rms_error"][0]), int(sampled["diverged"].sum())
-    text = (
-        f"{case}: ρ = {found.spectral_radius:.8f}; expected updates end with an RMS "
-        f"error of {figure(error)}; {count} of {sampled.sizes['seed']} sampled runs "
-        "diverged"
+def _agrees(case: str, results: xr.Dataset, *, diverges: bool) -> Finding:
+    """Check that the prediction and every run of a case agree with `diverges`."""
+    expected, sampled = (
+        select_cell(results, expected=e, case=case) for e in (True, False)
     )
-    predicted = found.verdict == "unstable"
+    settings = predictions.case_settings(results, case)
+    prediction = predictions.predict(settings, settings.target, settings.behaviour)
+    measured = np.append(expected["diverged"], sampled["diverged"])
+    error, count = float(expected["rms_error"][0]), int(sampled["diverged"].sum())
+    text = (
+        f"{case}: ρ = {prediction.spectral_radius:.8f}. Expected updates end with an "
+        f"RMS error of {figure(error)}, and {count} of {sampled.sizes['seed']} sampled "
+        "runs diverged."
+    )
+    predicted = prediction.verdict == "unstable"
     return Finding(
         text, holds_if(predicted == diverges and (measured == diverges).all())
     )
 
 
 def _grows_as_derived(results: xr.Dataset) -> Finding:
-    weight = select(results, expected=True, case="TvR, least squares")["weights"]
+    """Check the weight against (γ(6 − 4ε)/5)¹⁰⁰, with γ = 0.9 and ε = 0.1."""
+    weight = select_cell(results, expected=True, case="TvR, least squares")["weights"]
     measured, derived = float(weight[0, 0, 0]), (0.9 * (6 - 4 * 0.1) / 5) ** 100
-    text = f"after 100 sweeps w = {measured:.6f}, against {derived:.6f}"
+    text = f"After 100 sweeps, w = {measured:.6f}. The formula gives {derived:.6f}."
     return Finding(text, holds_if(np.isclose(measured, derived, rtol=1e-9)))
 
 
-def _stays_far(results: xr.Dataset) -> Finding:
-    error = float(select(results, expected=True, case="Baird, TDC")["rms_error"][0])
-    return Finding(f"the RMS error is {error:.5f}", holds_if(1.8 < error < 2))
+def _error_stays_high(results: xr.Dataset) -> Finding:
+    error = float(
+        select_cell(results, expected=True, case="Baird, TDC")["rms_error"][0]
+    )
+    return Finding(f"The RMS error is {error:.5f}.", holds_if(1.8 < error < 2))
 
 
 def _curves(problem: str, results: xr.Dataset) -> Iterator[Captioned]:
     cases = [case for case in results["case"].values if case.startswith(problem)]
-    chart = charts.curves(narrow(results, case=cases), "rms_error", "case")
+    chart = charts.curves(select_labels(results, case=cases), "rms_error", "case")
     caption = (
-        f"{problem}: the error of expected and of sampled updates, {gallery.BANDS}"
+        f"The curves show the error of expected and of sampled updates on {problem}, "
+        + gallery.BANDS
     )
     yield Captioned(problem.lower(), chart, caption)
 
@@ -67,33 +77,34 @@ PUBLICATION = Publication(
     [
         Claim(
             "Semi-gradient TD diverges on Baird's example.",
-            AGREE,
-            [partial(_behaves, "Baird, semi-gradient", True)],
+            AGREEMENT_RULE,
+            [partial(_agrees, "Baird, semi-gradient", diverges=True)],
         ),
         Claim(
-            "Even a least-squares fit diverges on TvR, by γ(6 − 4ε)/5 a sweep.",
-            AGREE,
-            [partial(_behaves, "TvR, least squares", True), _grows_as_derived],
+            "Even a least-squares fit diverges on TvR, by a factor of γ(6 − 4ε)/5 in "
+            "each sweep.",
+            AGREEMENT_RULE,
+            [partial(_agrees, "TvR, least squares", diverges=True), _grows_as_derived],
         ),
         Claim(
             "TDC and residual gradient are stable.",
-            AGREE,
+            AGREEMENT_RULE,
             [
-                partial(_behaves, f"{problem}, {cure}", False)
+                partial(_agrees, f"{problem}, {cure}", diverges=False)
                 for problem in ("Baird", "TvR")
                 for cure in ("TDC", "residual gradient")
             ],
         ),
         Claim(
             "After 1,000 sweeps on Baird's example, TDC's error is still almost 2.",
-            "From 1.8 to 2.",
-            [_stays_far],
+            "The RMS error must lie between 1.8 and 2.",
+            [_error_stays_high],
         ),
         Claim(
             "A target network makes semi-gradient TD stable.",
-            AGREE,
+            AGREEMENT_RULE,
             [
-                partial(_behaves, f"{problem}, target every {period}", False)
+                partial(_agrees, f"{problem}, target every {period}", diverges=False)
                 for problem, period in (("Baird", 10), ("Baird", 500), ("TvR", 500))
             ],
         ),

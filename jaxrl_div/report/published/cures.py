@@ -1,4 +1,4 @@
-"""What keeps the two-tricks study's diverging agents from diverging."""
+"""The claims of `cures`: what stabilises the two-tricks agents that diverge."""
 
 from collections.abc import Iterator
 
@@ -6,14 +6,15 @@ import xarray as xr
 
 from jaxrl_div.report import gallery
 from jaxrl_div.report.charts import Captioned
-from jaxrl_div.report.findings import COMPARED, Claim, Publication
-from jaxrl_div.report.published.rates import more_often
+from jaxrl_div.report.findings import GAP_RULE, Claim, Publication
+from jaxrl_div.report.published.rates import soft_diverges_more
 
+# The subject of each claim, with the labels of the cure and of its control.
 CURES = {
     "Layer normalisation": ("layer-norm", "none"),
     "Double Q-learning": ("double", "none"),
-    "Double Q-learning, against a target network alone,": ("double", "target"),
-    "Huber's loss": ("huber", "none"),
+    "Compared with a target network alone, double Q-learning": ("double", "target"),
+    "The Huber loss": ("huber", "none"),
     "Weight decay": ("weight-decay", "none"),
     "A five-step return": ("n-step", "none"),
 }
@@ -26,12 +27,16 @@ def _figures(results: xr.Dataset) -> Iterator[Captioned]:
 
 
 PUBLICATION = Publication(
-    "The claims are our hypotheses. Each cure is tried at one common value, untuned.",
+    "The claims are our hypotheses. Each cure is tried at one commonly used value, "
+    "without tuning.",
     [
         Claim(
             f"{subject} makes soft divergence less likely.",
-            COMPARED,
-            [more_often("cure", control, cure, agent=a) for a in ("vanilla", "memory")],
+            GAP_RULE,
+            [
+                soft_diverges_more("cure", control, cure, agent=a)
+                for a in ("vanilla", "memory")
+            ],
         )
         for subject, (cure, control) in CURES.items()
     ],

@@ -1,4 +1,4 @@
-"""What `jd.stability` says about a cell of a built-in study."""
+"""Predicting with `jd.stability` whether a cell of a built-in study diverges."""
 
 from functools import lru_cache
 from typing import Any
@@ -9,24 +9,26 @@ from jaxrl_div.analysis.stability import Stability, stability
 from jaxrl_div.study_spec import files
 from jaxrl_div.study_spec.study import Study
 
-SHARED = (
+# The linear learner's settings that `stability` takes under the same names.
+SHARED_SETTINGS = (
     *("problem", "features", "feature_params", "algorithm", "update", "gamma"),
     *("learning_rate", "correction_rate", "sampling"),
     *("target_network", "target_period"),
 )
 
 
-def settings_of(results: xr.Dataset, case: str) -> Any:
-    """Of the first cell with this label on the axis `case`."""
-    cells = _study(results.attrs["study"]).by_labels()
+def case_settings(results: xr.Dataset, case: str) -> Any:
+    """Return the settings of the first cell that has this label on the axis `case`."""
+    cells = _parse_study(results.attrs["study"]).by_labels()
     return next(cell for labels, cell in cells.items() if ("case", case) in labels)
 
 
 def predict(settings: Any, policy: Any, behaviour: Any) -> Stability:
-    shared = {name: getattr(settings, name) for name in SHARED}
+    """Return the stability of a cell's update, under a target and behaviour policy."""
+    shared = {name: getattr(settings, name) for name in SHARED_SETTINGS}
     return stability(**shared, policy=policy, behaviour_policy=behaviour)
 
 
 @lru_cache(1)
-def _study(text: str) -> Study:
+def _parse_study(text: str) -> Study:
     return files.loads(text)

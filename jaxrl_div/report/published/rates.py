@@ -8,54 +8,67 @@ import xarray as xr
 
 from jaxrl_div.analysis.statistics import mean_difference, rate_difference
 from jaxrl_div.report.findings import (
-    COMPARED,
+    GAP_RULE,
     Check,
     Finding,
     holds_if,
-    narrow,
-    positive,
+    judge_gap,
+    select_labels,
 )
 from jaxrl_div.report.panels import describe
 
-POOLED = f"By the share of soft-diverged runs, pooled over the other axes. {COMPARED}"
+POOLED_RULE = (
+    "The measure is the share of soft-diverged runs, pooled over the other axes. "
+    + GAP_RULE
+)
+# How a finding words each verdict that `no_run_is` is used with.
+VERDICT_WORDS = {
+    "diverged": "diverged",
+    "soft_diverged": "soft-diverged",
+    "nonfinite": "became non-finite",
+}
 
 
-def more_often(axis: str, high: Any, low: Any, **labels: Any) -> Check:
-    """Among the runs with `labels`, `high` soft-diverges more often than `low`."""
-    return partial(_more_often, axis, high, low, labels)
+def soft_diverges_more(axis: str, high: Any, low: Any, **labels: Any) -> Check:
+    """Return a check that the label `high` soft-diverges more often than `low`.
+
+    Both are labels on `axis`. Only the runs that have the other `labels` count.
+    """
+    return partial(_compare_rates, axis, high, low, labels)
 
 
-def never(name: str, **labels: Any) -> Check:
-    """No run with `labels` has the verdict `name`."""
-    return partial(_never, name, labels)
+def no_run_is(name: str, **labels: Any) -> Check:
+    """Return a check that no run with these `labels` has the verdict `name`."""
+    return partial(_count_runs, name, labels)
 
 
-def _more_often(
+def _compare_rates(
     axis: str, high: Any, low: Any, labels: dict[str, Any], results: xr.Dataset
 ) -> Finding:
     first, second = (
-        narrow(results, **labels, **{axis: label})["soft_diverged"]
+        select_labels(results, **labels, **{axis: label})["soft_diverged"]
         .transpose(..., "seed")
         .values.reshape(-1, results.sizes["seed"])
         for label in (high, low)
     )
     if len(first) == 1:
         gap = rate_difference(first[0], second[0])
-    else:  # a seed's runs share their random numbers, so each seed is one pair
+    else:  # A seed's runs share their random numbers, so each seed is one pair.
         gap = mean_difference(first.mean(0), second.mean(0))
-    ends = np.clip([100 * gap.low, 100 * gap.high], -100, 100)
+    interval = np.clip([100 * gap.low, 100 * gap.high], -100, 100)
     text = (
-        f"{describe({axis: high})} {first.mean():.0%}, {describe({axis: low})} "
-        f"{second.mean():.0%}; gap [{ends[0]:z.0f}, {ends[1]:z.0f}] points"
+        f"{first.mean():.0%} of runs soft-diverged with {describe({axis: high})}, and "
+        f"{second.mean():.0%} with {describe({axis: low})}. The gap lies in "
+        f"[{interval[0]:z.0f}, {interval[1]:z.0f}] percentage points."
     )
-    return Finding(_within(labels, text), positive(gap, first.shape[1]))
+    return Finding(_with_labels(labels, text), judge_gap(gap, first.shape[1]))
 
 
-def _never(name: str, labels: dict[str, Any], results: xr.Dataset) -> Finding:
-    found = narrow(results, **labels)[name].values
-    text = f"{found.sum():,} of {found.size:,} runs"
-    return Finding(_within(labels, text), holds_if(not found.any()))
+def _count_runs(name: str, labels: dict[str, Any], results: xr.Dataset) -> Finding:
+    flags = select_labels(results, **labels)[name].values
+    text = f"{flags.sum():,} of {flags.size:,} runs {VERDICT_WORDS[name]}."
+    return Finding(_with_labels(labels, text), holds_if(not flags.any()))
 
 
-def _within(labels: dict[str, Any], text: str) -> str:
+def _with_labels(labels: dict[str, Any], text: str) -> str:
     return f"{describe(labels)}: {text}" if labels else text

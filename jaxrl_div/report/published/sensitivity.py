@@ -1,4 +1,4 @@
-"""The settings that the two-tricks study left for future work."""
+"""The claims of `sensitivity`, on settings that the two-tricks study left open."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ import xarray as xr
 from jaxrl_div.report import gallery
 from jaxrl_div.report.charts import Captioned
 from jaxrl_div.report.findings import Claim, Publication
-from jaxrl_div.report.published.rates import POOLED, more_often
+from jaxrl_div.report.published.rates import POOLED_RULE, soft_diverges_more
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
@@ -18,30 +18,34 @@ def _figures(results: xr.Dataset) -> Iterator[Captioned]:
 
 
 PUBLICATION = Publication(
-    "The two-tricks study leaves these open, so the claims are our hypotheses.",
+    "The two-tricks study leaves these settings for future work, so the claims are our "
+    "hypotheses.",
     [
         Claim(
             "A higher learning rate makes soft divergence more likely.",
-            POOLED,
-            [more_often("learning_rate", 1e-2, 1e-4)],
+            POOLED_RULE,
+            [soft_diverges_more("learning_rate", 1e-2, 1e-4)],
         ),
         Claim(
-            "Bounding the loss's gradient makes it less likely.",
-            POOLED,
-            [more_often("loss", "mse", loss) for loss in ("huber", "clipped")],
+            "Bounding the loss's gradient makes soft divergence less likely.",
+            POOLED_RULE,
+            [soft_diverges_more("loss", "mse", loss) for loss in ("huber", "clipped")],
         ),
         Claim(
-            "A higher γ makes it more likely.",
-            POOLED,
+            "A higher γ makes soft divergence more likely.",
+            POOLED_RULE,
             [
-                more_often("variant", "base", "γ = 0.9"),
-                more_often("variant", "γ = 0.999", "base"),
+                soft_diverges_more("variant", "base", "γ = 0.9"),
+                soft_diverges_more("variant", "γ = 0.999", "base"),
             ],
         ),
         Claim(
-            "A deeper network makes it more likely.",
-            POOLED,
-            [more_often("variant", f"{depth} layers", "base") for depth in (2, 3)],
+            "A deeper network makes soft divergence more likely.",
+            POOLED_RULE,
+            [
+                soft_diverges_more("variant", f"{depth} layers", "base")
+                for depth in (2, 3)
+            ],
         ),
     ],
     [_figures],

@@ -1,4 +1,7 @@
-"""How well soft divergence predicts true error, and a bad policy."""
+"""The claims of `soft-vs-true`: does soft divergence reveal wrong Q or bad policies?
+
+A run is "faulty" if its `q_error`, or its `regret`, is above a tenth of the bound.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,93 +17,103 @@ from jaxrl_div.report.findings import (
     Finding,
     Publication,
     Verdict,
-    narrow,
-    positive,
+    judge_gap,
+    select_labels,
 )
 from jaxrl_div.report.measures import MEASURES
 
-MAZES = ["maze, one-hot", "maze, x and y"]  # in Baird's problem every policy is optimal
-FLOOR = 1e-4  # where Q* is 0, a run can come within 1e-30 of it
-TOO_FAR = 0.1  # of the bound
-FAULTS = {"q_error": "wrong", "regret": "bad"}
-DEFINED = (
-    "Q is wrong if its RMS error passes a tenth of the bound. A policy on a maze is "
-    "bad if its regret does."
+# Regret is judged on these alone, since every policy is optimal in Baird's problem.
+MAZES = ["maze, one-hot", "maze, x and y"]
+PLOT_FLOOR = 1e-4  # Where Q* is 0, a run can come within 1e-30 of it.
+FAULT_THRESHOLD = 0.1  # as a share of the bound
+FAULTS = {"q_error": "wrong Q", "regret": "a bad policy"}
+DEFINITIONS = (
+    "Q is wrong if its RMS error exceeds a tenth of the bound. A policy on a maze is "
+    "bad if its regret does. A run with either is faulty."
 )
-HALF = "The 95% interval, which takes the runs as independent, must lie above a half."
+ABOVE_HALF_RULE = (
+    "The 95% interval, which treats the runs as independent, must lie above 0.5."
+)
 
 
-def _runs(name: str, results: xr.Dataset) -> tuple[np.ndarray, ...]:
-    """Whether each run is at fault and is soft-diverged, and its max|Q| ÷ bound."""
-    runs = narrow(results, problem=MAZES) if name == "regret" else results
-    faulty = runs[name] > TOO_FAR * runs["bound"]
+def _relevant_runs(name: str, results: xr.Dataset) -> xr.Dataset:
+    """Return the runs on which the fault `name` can occur."""
+    return select_labels(results, problem=MAZES) if name == "regret" else results
+
+
+def _columns(name: str, results: xr.Dataset) -> tuple[np.ndarray, ...]:
+    """Return for each run whether it is faulty, soft-diverged, and max|Q| ÷ bound."""
+    runs = _relevant_runs(name, results)
+    faulty = runs[name] > FAULT_THRESHOLD * runs["bound"]
     columns = faulty, runs["soft_diverged"], runs["max_q"] / runs["bound"]
     return tuple(column.values.ravel() for column in columns)
 
 
 def _above_half(text: str, share: Estimate, results: xr.Dataset) -> Finding:
+    """Judge whether `share` is above 0.5. `text` is a sentence that ends with it."""
     if np.isnan(share.low):
-        return Finding(f"{text}: too few such runs", Verdict.UNDECIDED)
-    lead = Estimate(*(end - 0.5 for end in share))
-    text = f"{text}: {share.value:.2f} [{share.low:.2f}, {share.high:.2f}]"
-    return Finding(text, positive(lead, results.sizes["seed"]))
+        return Finding(f"{text} unknown, as there are too few runs.", Verdict.UNDECIDED)
+    excess = Estimate(*(end - 0.5 for end in share))
+    text = f"{text} {share.value:.2f} [{share.low:.2f}, {share.high:.2f}]."
+    return Finding(text, judge_gap(excess, results.sizes["seed"]))
 
 
-def _alarms_that_are_right(name: str, results: xr.Dataset) -> Finding:
-    faulty, soft, _ = _runs(name, results)
-    both, total = int((faulty & soft).sum()), int(soft.sum())
-    text = f"{both} of {total} soft-diverged runs are {FAULTS[name]}"
+def _precision(name: str, results: xr.Dataset) -> Finding:
+    faulty, soft_diverged, _ = _columns(name, results)
+    both, total = int((faulty & soft_diverged).sum()), int(soft_diverged.sum())
+    text = f"{both} of {total} soft-diverged runs have {FAULTS[name]}. The share is"
     return _above_half(text, rate(both, total), results)
 
 
-def _faults_that_are_caught(name: str, results: xr.Dataset) -> Finding:
-    faulty, soft, _ = _runs(name, results)
-    both, total = int((faulty & soft).sum()), int(faulty.sum())
-    text = f"{both} of {total} {FAULTS[name]} runs soft-diverged"
+def _recall(name: str, results: xr.Dataset) -> Finding:
+    faulty, soft_diverged, _ = _columns(name, results)
+    both, total = int((faulty & soft_diverged).sum()), int(faulty.sum())
+    text = f"{both} of {total} runs with {FAULTS[name]} soft-diverged. The share is"
     return _above_half(text, rate(both, total), results)
 
 
 def _ranking(name: str, results: xr.Dataset) -> Finding:
-    faulty, _, ratio = _runs(name, results)
+    faulty, _, ratio = _columns(name, results)
     area = roc_auc(ratio[faulty], ratio[~faulty])
-    return _above_half(f"{FAULTS[name]} runs, area under the ROC curve", area, results)
+    text = f"For {FAULTS[name]}, the area under the ROC curve is"
+    return _above_half(text, area, results)
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
     for name in FAULTS:
-        runs = narrow(results, problem=MAZES) if name == "regret" else results
-        floored = {n: runs[n].clip(FLOOR) for n in ("max_q", "q_error")}
+        runs = _relevant_runs(name, results)
+        floored = {n: runs[n].clip(PLOT_FLOOR) for n in ("max_q", "q_error")}
         chart = charts.scatter(runs.assign(floored), name, "agent", ["learning_rate"])
-        caption = f"The {MEASURES[name].label} against max|Q|. Each point is a run."
+        caption = f"Each point shows one run's {MEASURES[name].label} and max|Q|."
         if name == "q_error":
-            caption += f" Values under {FLOOR:g} are drawn there."
+            caption += f" Values under {PLOT_FLOOR:g} are drawn at {PLOT_FLOOR:g}."
         yield Captioned(f"scatter_{name}", chart, caption)
 
 
 PUBLICATION = Publication(
     "The two-tricks study leaves open how its measure relates to real error, so the "
-    f"claims are our hypotheses. {DEFINED}",
+    f"claims are our hypotheses. {DEFINITIONS}",
     [
-        Claim(text, HALF, [partial(check, name) for name in names])
+        Claim(text, ABOVE_HALF_RULE, [partial(check, name) for name in names])
         for text, check, names in (
             (
                 "Most soft-diverged runs have wrong Q.",
-                _alarms_that_are_right,
+                _precision,
                 ["q_error"],
             ),
             (
                 "Most runs with wrong Q soft-diverge.",
-                _faults_that_are_caught,
+                _recall,
                 ["q_error"],
             ),
             (
                 "Most soft-diverged runs have a bad policy.",
-                _alarms_that_are_right,
+                _precision,
                 ["regret"],
             ),
             (
                 "Most runs with a bad policy soft-diverge.",
-                _faults_that_are_caught,
+                _recall,
                 ["regret"],
             ),
             ("max|Q| ÷ bound ranks faulty runs above sound ones.", _ranking, FAULTS),

@@ -1,4 +1,4 @@
-"""Whether a target network prevents divergence, or delays it."""
+"""The claims of `target-period`: does a target network prevent or delay divergence?"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,17 +15,18 @@ from jaxrl_div.report.findings import (
     Publication,
     Verdict,
     holds_if,
-    narrow,
+    select_labels,
 )
-from jaxrl_div.report.published.rates import POOLED, more_often, never
+from jaxrl_div.report.published.rates import POOLED_RULE, no_run_is, soft_diverges_more
 from jaxrl_div.report.tables import figure
 
 AGENTS = "target", "both"
-LENGTH = "episodes_setting"
+EPISODES_AXIS = "episodes_setting"  # the axis for the number of episodes
 
 
-def _copies_at_crossing(agent: str, results: xr.Dataset) -> Finding:
-    longest = narrow(results, agent=agent, **{LENGTH: 2800})
+def _target_updates_at_crossing(agent: str, results: xr.Dataset) -> Finding:
+    """Check that max|Q| crosses the bound after similar numbers of target updates."""
+    longest = select_labels(results, agent=agent, **{EPISODES_AXIS: 2800})
     crossings = longest["first_crossing"].transpose("target_period", "seed")
     texts, medians = [], []
     for period, steps in zip(
@@ -36,52 +37,58 @@ def _copies_at_crossing(agent: str, results: xr.Dataset) -> Finding:
             texts.append(f"{value} [{low}, {high}] at period {period}")
             medians.append(np.median(steps / period))
     if len(medians) < 2:
-        return Finding(
-            f"{agent}: all runs crossed at under two periods", Verdict.UNDECIDED
-        )
-    return Finding(
-        f"{agent}: {', '.join(texts)}", holds_if(max(medians) < 2 * min(medians))
-    )
+        text = f"{agent}: fewer than two periods had every run cross the bound."
+        return Finding(text, Verdict.UNDECIDED)
+    text = f"{agent}: the median number of target updates is {', '.join(texts)}."
+    return Finding(text, holds_if(max(medians) < 2 * min(medians)))
 
 
 def _figures(results: xr.Dataset) -> Iterator[Captioned]:
     for verdict in ("soft_diverged", "diverged", "too_few_copies"):
-        yield gallery.heatmap(results, verdict, "target_period", LENGTH)
-    yield gallery.sensitivity(results, "episode_return", "target_period", LENGTH)
-    longest = results.isel({LENGTH: results[LENGTH].values.argmax()})
+        yield gallery.heatmap(results, verdict, "target_period", EPISODES_AXIS)
+    yield gallery.sensitivity(results, "episode_return", "target_period", EPISODES_AXIS)
+    longest = results.isel({EPISODES_AXIS: results[EPISODES_AXIS].values.argmax()})
     yield from gallery.curves(longest, "max_q", "mean_q", by="target_period")
 
 
 PUBLICATION = Publication(
-    "The first two claims are the two-tricks study's result, and how it is read. The "
-    "others are our hypotheses.",
+    "The first claim is the two-tricks study's result, and the second is how that "
+    "result is read. The others are our hypotheses. The period is the interval between "
+    "target updates.",
     [
         Claim(
             "With a period of 2000 and 700 episodes, no run soft-diverges.",
-            "One run that does fails it.",
+            "The claim fails if even one run soft-diverges.",
             [
-                never("soft_diverged", agent=a, target_period=2000, **{LENGTH: 700})
+                no_run_is(
+                    "soft_diverged", agent=a, target_period=2000, **{EPISODES_AXIS: 700}
+                )
                 for a in AGENTS
             ],
         ),
         Claim(
-            "A target network prevents soft divergence, at any period and length.",
-            "One run that soft-diverges fails it.",
-            [never("soft_diverged", agent=agent) for agent in AGENTS],
+            "A target network prevents soft divergence, whatever the period and the "
+            "length of training.",
+            "The claim fails if even one run soft-diverges.",
+            [no_run_is("soft_diverged", agent=agent) for agent in AGENTS],
         ),
         Claim(
             "At a period of 2000, longer training makes soft divergence more likely.",
-            POOLED,
+            POOLED_RULE,
             [
-                more_often(LENGTH, 2800, 700, agent=agent, target_period=2000)
+                soft_diverges_more(
+                    EPISODES_AXIS, 2800, 700, agent=agent, target_period=2000
+                )
                 for agent in AGENTS
             ],
         ),
         Claim(
-            "The delay is a number of copies, whatever the period.",
-            "The median copies before the first crossing lie within a factor of 2, "
-            "over the periods at which every run of 2800 episodes crossed.",
-            [partial(_copies_at_crossing, agent) for agent in AGENTS],
+            "Soft divergence is delayed by a certain number of target updates, "
+            "whatever the period.",
+            "The measure is the median number of target updates before max|Q| first "
+            "crosses the bound. It must vary by less than a factor of 2, over the "
+            "periods at which every run of 2800 episodes crossed.",
+            [partial(_target_updates_at_crossing, agent) for agent in AGENTS],
         ),
     ],
     [_figures],
