@@ -39,7 +39,7 @@ from jaxrl_div.report.findings import Claim, Finding, Publication, Verdict, hold
 from jaxrl_div.store import collation, columns
 from jaxrl_div.study_spec import files, joining
 
-KEPT = Path(__file__).parent / "stored"
+OLD_FOLDERS = Path(__file__).parent / "stored"
 runs_may_be_missing = pytest.mark.filterwarnings("ignore:.*runs are missing")
 
 
@@ -68,12 +68,12 @@ def test_a_folder_keeps_runs_that_a_study_leaves_out(tmp_path, undisturbed, no_r
     jd.run(one, tmp_path, device="cpu")
     (tmp_path / "notes.txt").write_text("mine")
     assert jd.run(other, tmp_path, device="cpu").finished.shape == (1, 1, 1)
-    with pytest.warns(jd.StudyWarning, match="7 of 12 runs are missing") as said:
+    with pytest.warns(jd.StudyWarning, match="7 of 12 runs are missing") as caught:
         assert jd.load(tmp_path).finished.sum() == 5
-    assert "update=averaging, gamma=0.99, seeds 1-2" in str(said[0].message)
+    assert "update=averaging, gamma=0.99, seeds 1-2" in str(caught[0].message)
     assert len(pd.read_csv(tmp_path / "runs.csv")) == 5
-    whole = jd.run(tmp_path / "study.toml", tmp_path, device="cpu")
-    assert_same(whole, undisturbed("planning"))
+    completed = jd.run(tmp_path / "study.toml", tmp_path, device="cpu")
+    assert_same(completed, undisturbed("planning"))
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
@@ -83,7 +83,7 @@ def test_labels_that_were_never_run_leave_no_trace(tmp_path, no_report):
         return replace(QUICK, grid={"case": bundles}, seeds=1)
 
     def first_run_of(study):
-        stopped = mock.patch.object(collation, "store", side_effect=KeyboardInterrupt)
+        stopped = mock.patch.object(collation, "commit", side_effect=KeyboardInterrupt)
         with stopped, pytest.raises(KeyboardInterrupt):
             jd.run(study, tmp_path, shard="1/9")
 
@@ -100,24 +100,26 @@ def test_labels_that_were_never_run_leave_no_trace(tmp_path, no_report):
 
 @given(st.data())
 def test_a_run_keeps_its_labels_in_a_joined_study(data):
-    def drawn():
-        def some(pool):
+    def random_study():
+        def subset(pool):
             return data.draw(st.lists(st.sampled_from(pool), min_size=1, unique=True))
 
         names = data.draw(st.permutations(["gamma", "tolerance"]))
-        grid = {name: some([0, 0.5, 0.7, 1]) for name in names}
-        return replace(QUICK, grid=grid, seeds=some([0, 1, 2, 9]))
+        grid = {name: subset([0, 0.5, 0.7, 1]) for name in names}
+        return replace(QUICK, grid=grid, seeds=subset([0, 1, 2, 9]))
 
     def runs(study):
         return [(cell, seed) for cell in study.cells for seed in study.seed_list]
 
-    one, other = drawn(), drawn()
-    whole = joining.join(one, other)
-    for study, within in ((one, whole), (other, whole), (one, other)):
-        theirs = runs(within)
-        expected = [theirs.index(run) if run in theirs else -1 for run in runs(study)]
-        assert joining.positions(study, within).tolist() == expected
-        assert within is not whole or min(expected) >= 0
+    one, other = random_study(), random_study()
+    joined = joining.join(one, other)
+    for study in (one, other):
+        expected = [runs(joined).index(run) for run in runs(study)]  # None may be lost.
+        assert joining.positions(study, joined).tolist() == expected
+
+    available = runs(other)
+    expected = [available.index(run) if run in available else -1 for run in runs(one)]
+    assert joining.positions(one, other).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -177,7 +179,9 @@ def test_a_registered_environment_is_checked_but_not_needed_to_read(
 
 @every_learner
 @runs_may_be_missing
-def test_merged_shards_equal_the_whole(kind, tmp_path, undisturbed, no_report):
+def test_merged_shards_equal_the_unsharded_study(
+    kind, tmp_path, undisturbed, no_report
+):
     shards = [tmp_path / str(index) for index in range(3)]  # numbered from 0 or from 1
     for index, shard in enumerate(shards):
         found = jd.run(STUDIES[kind], shard, shard=(index, 3), device="cpu")
@@ -224,7 +228,7 @@ def test_a_finished_study_keeps_its_verdicts_in_a_folder_with_gaps(
 
     publication = Publication("", [Claim("Two seeds.", "", [has_two_seeds])])
     monkeypatch.setitem(claims.PUBLICATIONS, "cmac-init", publication)
-    monkeypatch.setattr(gallery, "of", lambda results: [])
+    monkeypatch.setattr(gallery, "default_figures", lambda results: [])
 
     def verdict(words):
         result = command(*words.split())
@@ -240,7 +244,7 @@ def test_a_finished_study_keeps_its_verdicts_in_a_folder_with_gaps(
     assert "judged on 8 of the folder" in Path(folder, "report.html").read_text("utf-8")
 
     # The seeds that a stopped command happens to have completed do not count.
-    stopped = mock.patch.object(collation, "store", side_effect=KeyboardInterrupt)
+    stopped = mock.patch.object(collation, "commit", side_effect=KeyboardInterrupt)
     with stopped, pytest.raises(KeyboardInterrupt):
         jd.run(replace(published, seeds=4), folder, shard="3/4")
     assert verdict(f"report {folder}") == "holds"
@@ -288,7 +292,7 @@ def test_a_report_replaces_the_figures_of_the_one_before(tmp_path):
     assert set((tmp_path / "figures").iterdir()) == kept
 
 
-def test_missing_runs_count_in_no_rate(undisturbed):
+def test_rates_and_plots_leave_out_missing_runs(undisturbed):
     results = undisturbed("dqn").copy(deep=True)
     results["diverged"][:] = results["finished"][:] = False
     results["diverged"][0, :, 0] = results["finished"][0, :, 0] = True
@@ -307,12 +311,12 @@ def test_claims_get_no_verdict_while_runs_are_missing():
     study = api.find("two-tricks")
     coords = {axis.name: axis.labels for axis in study.axes} | {"seed": range(1, 9)}
     everywhere = xr.DataArray(np.ones((3, 4, 8), bool), coords)
-    there = everywhere & ((everywhere.seed < 8) | (everywhere.agent != "vanilla"))
+    finished = everywhere & ((everywhere.seed < 8) | (everywhere.agent != "vanilla"))
     names = "soft_diverged", "finished"
     numbers = dict.fromkeys(
         ["max_q", "discounted_return"], everywhere.seed * everywhere
     )
-    results = xr.Dataset(dict.fromkeys(names, there) | numbers)
+    results = xr.Dataset(dict.fromkeys(names, finished) | numbers)
     judged = claims.judge("two-tricks", results, unchanged=True)
     assert "7 of 8 seeds" in judged.caveat
     assert "7 of 7" in judged.claims[0].findings[0].measured
@@ -322,7 +326,7 @@ def test_claims_get_no_verdict_while_runs_are_missing():
 
 
 def test_a_folder_in_format_1_takes_another_seed(tmp_path, capsys, no_report):
-    folder = shutil.copytree(KEPT / "format-1-planning", tmp_path / "kept")
+    folder = shutil.copytree(OLD_FOLDERS / "format-1-planning", tmp_path / "kept")
     before = jd.load(folder)
     study = files.loads(before.attrs["study"], folder=folder)
     more = replace(study, seeds=[*study.seed_list, 99])
@@ -341,7 +345,9 @@ def test_a_folder_in_format_1_takes_another_seed(tmp_path, capsys, no_report):
 
 
 def test_a_stored_unfinished_folder_is_finished(tmp_path, capsys, no_report):
-    folder = shutil.copytree(KEPT / "format-2-unfinished-planning", tmp_path / "kept")
+    folder = shutil.copytree(
+        OLD_FOLDERS / "format-2-unfinished-planning", tmp_path / "kept"
+    )
     before = pd.read_csv(folder / "runs.csv")
     after = jd.run(folder / "study.toml", folder, device="cpu")
     assert computed(capsys) == 2
@@ -350,7 +356,7 @@ def test_a_stored_unfinished_folder_is_finished(tmp_path, capsys, no_report):
     assert not (folder / "unfinished-runs").exists()
 
 
-def test_curves_that_only_shorter_runs_have_share_the_time_of_the_longer():
+def test_a_curve_that_only_shorter_runs_have_is_padded_to_the_longest():
     grid = {
         "case": {"long": {"steps": 60}, "short": {"steps": 40, "diagnostics": "norms"}}
     }
@@ -361,7 +367,9 @@ def test_curves_that_only_shorter_runs_have_share_the_time_of_the_longer():
     assert found.curve_grad_norm.shape == found.curve_steps.shape == (2, 1, 60)
 
 
-def test_a_file_as_people_save_it_gives_the_same_results(command, awkward_labels):
+def test_a_byte_order_mark_and_windows_line_endings_change_no_result(
+    command, awkward_labels
+):
     labels = [*awkward_labels, "café"]
     grid = "".join(f"{json.dumps(label)} = {{}}\n" for label in labels)
     study = (

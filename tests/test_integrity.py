@@ -40,12 +40,13 @@ def folder(original, tmp_path):
 
 @pytest.fixture
 def large(monkeypatch):
+    """Treat any results as too large for memory, so that curves are read lazily."""
     monkeypatch.setattr(columns, "IN_MEMORY_BYTES", 0)
 
 
 @posix
 @pytest.mark.slow
-def test_a_file_that_the_user_holds_open_is_not_read_in_place_of_the_new(folder):
+def test_new_results_are_read_while_the_user_has_the_old_file_open(folder):
     with xr.open_dataset(folder / "results.nc"):
         shutil.rmtree(folder)
         expected = jd.run(OTHER, folder, device="cpu")
@@ -59,16 +60,16 @@ def test_large_results_keep_their_own_numbers_when_the_folder_grows(
     original, folder, large
 ):
     study, _, expected = original
-    held = jd.load(folder)
-    assert held.encoding["source"] == str(folder / "results.nc")
-    early = pickle.dumps(held)
+    loaded = jd.load(folder)
+    assert loaded.encoding["source"] == str(folder / "results.nc")
+    early = pickle.dumps(loaded)
     assert len(early) < expected.nbytes / 2
     assert_same(pickle.loads(early), expected)
 
     assert jd.run(replace(study, seeds=[9, 1, 2]), folder).sizes["seed"] == 3
     assert len(pd.read_csv(folder / "runs.csv")) == 6
-    assert not held.curve_change.variable._in_memory
-    for same in (held, copy.deepcopy(held), pickle.loads(pickle.dumps(held))):
+    assert not loaded.curve_change.variable._in_memory
+    for same in (loaded, copy.deepcopy(loaded), pickle.loads(pickle.dumps(loaded))):
         assert_same(same, expected)
         picked = {"seed": [1, 0], "time": slice(None, None, -7)}
         assert_same(same.isel(picked), expected.isel(picked))
@@ -83,32 +84,32 @@ def test_large_results_refuse_a_file_that_is_copied_over_theirs(
     expected = original[2]
     if not has_checksums:
         expected.to_netcdf(folder / "results.nc")
-    with jd.load(folder) as held:
+    with jd.load(folder) as loaded:
         pass
-    assert_same(held, expected)  # which opens the file again
+    assert_same(loaded, expected)  # which opens the file again
     expected.isel(seed=[1]).to_netcdf(folder / "other.nc")
     shutil.copy(folder / "other.nc", folder / "results.nc")
     with pytest.raises(jd.StudyError, match=r"written into it|replaced"):
-        held.load()
+        loaded.load()
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_damage_anywhere_is_refused(original, folder):
     path = folder / "results.nc"
-    whole = path.read_bytes()
-    flips = [*random.Random(0).sample(range(len(whole)), 25), *range(-30, 0, 3), 8, 40]
-    faults = [(place % len(whole), bytes([whole[place] ^ 1])) for place in flips]
-    starts = [*range(0, len(whole), 4096), len(whole) - 4096]
-    faults += [(start, bytes(len(whole[start : start + 4096]))) for start in starts]
+    intact = path.read_bytes()
+    flips = [*random.Random(0).sample(range(len(intact)), 25), *range(-30, 0, 3), 8, 40]
+    faults = [(place % len(intact), bytes([intact[place] ^ 1])) for place in flips]
+    starts = [*range(0, len(intact), 4096), len(intact) - 4096]
+    faults += [(start, bytes(len(intact[start : start + 4096]))) for start in starts]
     for start, wrong in faults:
-        damaged = whole[:start] + wrong + whole[start + len(wrong) :]
+        damaged = intact[:start] + wrong + intact[start + len(wrong) :]
         path.write_bytes(damaged)
-        if damaged != whole:
+        if damaged != intact:
             with pytest.raises(jd.StudyError, match=r"results\.nc is damaged"):
                 jd.load(folder)
-    for length in (0, 20, len(whole) // 2, len(whole) - 1):
-        path.write_bytes(whole[:length])
+    for length in (0, 20, len(intact) // 2, len(intact) - 1):
+        path.write_bytes(intact[:length])
         with pytest.raises(jd.StudyError, match=r"results\.nc is damaged"):
             jd.load(folder)
 
@@ -128,9 +129,9 @@ def test_damage_to_a_large_curve_shows_when_it_is_read_and_before_training(
     with path.open("rb+") as file:
         file.seek(chunk.byte_offset + chunk.size // 2)
         file.write(b"wrong")
-    held, before = jd.load(folder), contents(folder)
+    loaded, before = jd.load(folder), contents(folder)
     with pytest.raises(jd.StudyError, match="is damaged"):
-        held.curve_change.load()
+        loaded.curve_change.load()
     with pytest.raises(jd.StudyError, match=r"is damaged.*--fresh"):
         jd.run(study, folder)
     assert contents(folder) == before
@@ -141,9 +142,9 @@ def test_a_process_that_has_read_damaged_results_exits_cleanly(folder):
     code = """
 import gc, pathlib, sys, jaxrl_div as jd
 path, errors = pathlib.Path(sys.argv[1], "results.nc"), []
-whole = path.read_bytes()
-for start in range(1000, len(whole), 2**16):
-    path.write_bytes(whole[:start] + b"wrong" + whole[start + 5 :])
+intact = path.read_bytes()
+for start in range(1000, len(intact), 2**16):
+    path.write_bytes(intact[:start] + b"wrong" + intact[start + 5 :])
     try:
         jd.load(path.parent)
     except jd.StudyError as error:
@@ -155,13 +156,13 @@ gc.freeze()  # As in the command, cycles are not collected at exit.
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_damage_to_a_file_of_an_earlier_release_is_no_raw_exception(tmp_path):
+def test_damage_to_a_file_without_checksums_raises_a_study_error(tmp_path):
     folder = shutil.copytree(
         Path(__file__).parent / "stored/format-2-dqn", tmp_path / "a"
     )
-    whole = (folder / "results.nc").read_bytes()
+    intact = (folder / "results.nc").read_bytes()
     (folder / "results.nc").write_bytes(
-        whole.replace(b"OHDR", b"XHDR").replace(b"XHDR", b"OHDR", 3)
+        intact.replace(b"OHDR", b"XHDR").replace(b"XHDR", b"OHDR", 3)
     )
     with pytest.raises(jd.StudyError, match="is damaged"):
         jd.load(folder)
@@ -172,9 +173,9 @@ def test_a_file_that_another_process_has_locked_is_read(original, folder):
     code = (
         "import h5py, sys; f = h5py.File(sys.argv[1], 'r+'); print(flush=True); input()"
     )
-    words = [sys.executable, "-c", code, folder / "results.nc"]
+    arguments = [sys.executable, "-c", code, folder / "results.nc"]
     with subprocess.Popen(
-        words, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        arguments, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as other:
         try:
             assert other.stdout.readline() == b"\n"
@@ -183,7 +184,7 @@ def test_a_file_that_another_process_has_locked_is_read(original, folder):
             other.communicate(b"\n")
 
 
-def test_a_file_that_may_not_be_opened_is_not_called_damaged(folder, monkeypatch):
+def test_a_permission_error_is_not_reported_as_damage(folder, monkeypatch):
     def refuse(path):
         raise PermissionError(13, "Permission denied", path)
 
@@ -192,7 +193,7 @@ def test_a_file_that_may_not_be_opened_is_not_called_damaged(folder, monkeypatch
         jd.load(folder)
 
 
-def test_an_array_of_objects_is_named(tmp_path):
+def test_an_array_of_python_objects_is_refused_by_name(tmp_path):
     np.savez(tmp_path / "a.npz", P=np.ones((1, 1, 1)), R=np.array([[None]]))
     with pytest.raises(jd.StudyError, match=r"a\.npz: the array 'R' holds Python obj"):
         jd.problem(tmp_path / "a.npz")

@@ -8,40 +8,45 @@ import xarray as xr
 
 import jaxrl_div as jd
 from jaxrl_div import api
-from jaxrl_div.store import labelling as layout
+from jaxrl_div.store import labelling
 from jaxrl_div.study_spec import overrides
 
 
-def baselines(env, seeds, *fixed):
+def run_baseline(env, seeds, *fixed):
     only = [f"env={env}", "agent=dqn"]
     study = overrides.apply(api.find("baselines"), seeds=seeds, only=only, fixed=fixed)
     return jd.run(study, device="cpu")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("env", "mark"), [("CartPole-v1", 475), ("Acrobot-v1", -100)])
-def test_sound_settings_solve(env, mark):
-    assert baselines(env, "3").greedy_return.median() >= mark
+@pytest.mark.parametrize(
+    ("env", "threshold"), [("CartPole-v1", 475), ("Acrobot-v1", -100)]
+)
+def test_the_baseline_reaches_the_reward_threshold(env, threshold):
+    assert run_baseline(env, "3").greedy_return.median() >= threshold
 
 
 @pytest.mark.slow
 def test_a_short_run_on_breakout_beats_chance():
-    results = baselines("Breakout-MinAtar", "1", "steps=20000", "eval_episodes=50")
+    results = run_baseline("Breakout-MinAtar", "1", "steps=20000", "eval_episodes=50")
     assert results.greedy_return > 2  # a random policy scores under 0.6
 
 
 def verdicts(name, **made_up):
-    """Of a study's claims, for results that are these functions of its labels."""
+    """Return the verdicts of a study's claims on made-up results.
+
+    Each keyword is a result: a constant, or a function of the labels and results.
+    """
     study = replace(api.find(name), seeds=6)
     runs = {"finished": np.ones(study.num_runs, bool)}
-    results = layout.assemble(study, runs | {"episodes": runs["finished"]}, {})
+    results = labelling.assemble(study, runs | {"episodes": runs["finished"]}, {})
     for result, value in made_up.items():
         found = xr.DataArray(value(results) if callable(value) else value)
         results[result] = found.broadcast_like(results["finished"])
     return [str(claim.verdict) for claim in api.claims(results).claims]
 
 
-def test_the_claims_about_periods():
+def test_the_target_period_claims_follow_the_results():
     assert verdicts(
         "target-period",
         soft_diverged=lambda r: r.episodes_setting > r.target_period,
@@ -51,7 +56,7 @@ def test_the_claims_about_periods():
     assert found == ["holds", "holds", "undecided", "fails"]
 
 
-def test_the_claims_about_the_triad():
+def test_the_deadly_triad_claims_follow_the_results():
     assert verdicts(
         "deadly-triad",
         nonfinite=False,
@@ -62,7 +67,7 @@ def test_the_claims_about_the_triad():
     ) == ["holds", "holds in part", "holds in part", "holds", "fails", "undecided"]
 
 
-def test_the_claims_about_sensitivity_and_cures():
+def test_the_sensitivity_and_cures_claims_follow_the_results():
     assert verdicts(
         "sensitivity",
         soft_diverged=lambda r: (r.learning_rate > 1e-3) & (r.loss != "mse"),
@@ -71,7 +76,7 @@ def test_the_claims_about_sensitivity_and_cures():
     assert found == ["undecided", "holds", "holds", "holds", "undecided", "undecided"]
 
 
-def test_the_claims_about_true_error():
+def test_the_soft_vs_true_claims_follow_the_results():
     assert verdicts(
         "soft-vs-true",
         bound=100.0,
@@ -82,7 +87,7 @@ def test_the_claims_about_true_error():
     ) == ["holds", "fails", "fails", "fails", "fails"]
 
 
-def test_the_claims_about_baselines():
+def test_the_baselines_claims_follow_the_results():
     assert verdicts(
         "baselines",
         greedy_return=lambda r: xr.DataArray([480, -101, 6], dims="env"),

@@ -1,3 +1,5 @@
+"""What a results folder contains, and which folders and formats are refused."""
+
 import json
 import shutil
 from dataclasses import replace
@@ -10,8 +12,7 @@ import xarray as xr
 from sweeps import contents
 
 import jaxrl_div as jd
-from jaxrl_div.store import folders, results_file
-from jaxrl_div.store import labelling as layout
+from jaxrl_div.store import folders, labelling, results_file
 
 
 @pytest.fixture
@@ -72,11 +73,11 @@ def test_every_kind_of_label_survives_storage(tmp_path):
         seeds=1,
     )
     results_file.save(
-        layout.assemble(study, {"finished": np.ones(8, bool)}, {}), study, tmp_path
+        labelling.assemble(study, {"finished": np.ones(8, bool)}, {}), study, tmp_path
     )
     found = jd.load(tmp_path)
     assert found.replay.dtype == bool
-    assert {name: found[name].values.tolist() for name in layout.axes(found)} == {
+    assert {name: found[name].values.tolist() for name in labelling.axes(found)} == {
         "replay": [True, False],
         "hidden": ["[]", "[4, 4]"],
         "gamma": [1.0, 0.5],
@@ -89,6 +90,7 @@ def test_an_edited_study_file_is_not_overwritten(stored, copy):
     (copy / "study.toml").write_text(text)
     with pytest.raises(jd.StudyError, match="other settings"):
         jd.run(stored[0], out=copy)
+    assert (copy / "study.toml").read_text() == text
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "study.toml", "results.nc", ".env"])
@@ -139,15 +141,17 @@ def test_a_newer_format_is_refused(stored, copy):
 
 @pytest.mark.filterwarnings("ignore:.*runs are missing")
 @pytest.mark.parametrize("kept", sorted(Path(__file__).parent.glob("stored/format-*")))
-def test_results_in_every_released_format_open_whole(kept, tmp_path, command):
+def test_results_in_every_released_format_open_with_all_their_columns(
+    kept, tmp_path, command
+):
     folder = shutil.copytree(kept, tmp_path / "kept")
-    then = pd.read_csv(folder / "runs.csv").rename(columns={"method": "algorithm"})
-    now = layout.runs_table(jd.load(folder))[list(then)]
-    pd.testing.assert_frame_equal(now, then, check_dtype=False)
+    expected = pd.read_csv(folder / "runs.csv").rename(columns={"method": "algorithm"})
+    found = labelling.runs_table(jd.load(folder))[list(expected)]
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False)
     report = command("report", folder)
     assert report.exit_code == 0
-    said = " ".join(report.stdout.split())
-    assert ("release 0.5 and earlier" in said) == (kept.name < "format-3")
+    output = " ".join(report.stdout.split())
+    assert ("release 0.5 and earlier" in output) == (kept.name < "format-3")
 
 
 def test_minatar_results_from_before_the_convolution_are_not_overwritten(tmp_path):
@@ -155,7 +159,7 @@ def test_minatar_results_from_before_the_convolution_are_not_overwritten(tmp_pat
         (folder := tmp_path / f"{release}-{env}").mkdir()
         study = jd.Study(settings={"env": env}, seeds=1)
         versions = {"versions": json.dumps({"jaxrl-div": release}), "format_version": 1}
-        results = layout.assemble(study, {"finished": np.ones(1, bool)}, versions)
+        results = labelling.assemble(study, {"finished": np.ones(1, bool)}, versions)
         results.attrs["study"] = f"seeds = 1\nsettings = {{ env = '{env}' }}"
         results_file.save(results, study, folder)
         return folder, study

@@ -15,7 +15,7 @@ from jaxrl_div.report import gallery
 from jaxrl_div.store import folders
 from jaxrl_div.study_spec import files
 
-KEPT = Path(__file__).parent / "stored"
+OLD_FOLDERS = Path(__file__).parent / "stored"
 MORE, OTHER = replace(TINY, seeds=3), changed(TINY, init_range=[5, 9])
 FIGURE = "figures/value_error"
 no_warning = pytest.mark.filterwarnings("error::jaxrl_div.errors.StudyWarning")
@@ -23,11 +23,10 @@ no_warning = pytest.mark.filterwarnings("error::jaxrl_div.errors.StudyWarning")
 
 @pytest.fixture(scope="module", autouse=True)
 def one_figure():
-    """Drawing takes longer than anything else here."""
+    """Draw only one figure, since drawing takes longer than anything else here."""
+    all_figures = gallery.default_figures
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            gallery, "of", lambda results, of=gallery.default_figures: of(results)[:1]
-        )
+        patch.setattr(gallery, "default_figures", lambda r: all_figures(r)[:1])
         yield
 
 
@@ -42,7 +41,7 @@ def out(original, tmp_path):
     return shutil.copytree(original, tmp_path / "out")
 
 
-def hold(monkeypatch, name):
+def keep_open(monkeypatch, name):
     """Refuse to replace or move a file, as Windows does while a program has it open."""
 
     def guarded(act):
@@ -63,12 +62,12 @@ def test_files_that_were_edited_in_place_are_kept_beside_the_new_ones(out):
         edited[out / name] = (out / name).read_bytes() + b"# mine\n"
         (out / name).write_bytes(edited[out / name])
     for study in (TINY, MORE):
-        with pytest.warns(jd.StudyWarning) as said:
+        with pytest.warns(jd.StudyWarning) as caught:
             jd.run(study, out)
-        for path, held in edited.items():
-            assert path.read_bytes() == held
+        for path, edited_bytes in edited.items():
+            assert path.read_bytes() == edited_bytes
             assert any(
-                f"is {path.stem}.new{path.suffix}" in str(w.message) for w in said
+                f"is {path.stem}.new{path.suffix}" in str(w.message) for w in caught
             )
     assert len(pd.read_csv(out / "runs.new.csv")) == 6
     assert files.read(out / "study.new.toml").seeds == 3
@@ -114,7 +113,7 @@ def test_a_report_from_before_the_log_is_kept_unless_it_is_known_unedited(out, c
 def test_the_table_of_an_earlier_release_is_replaced_only_if_unedited(
     name, note, tmp_path, recwarn, no_report
 ):
-    folder = shutil.copytree(KEPT / name, tmp_path / "kept")
+    folder = shutil.copytree(OLD_FOLDERS / name, tmp_path / "kept")
     (table := folder / "runs.csv").write_bytes(before := table.read_bytes() + note)
     jd.run(replace(files.read(folder / "study.toml"), seeds=[99]), folder)
     assert (table.read_bytes() == before) == bool(note)
@@ -124,19 +123,21 @@ def test_the_table_of_an_earlier_release_is_replaced_only_if_unedited(
     assert sum(each.category is jd.StudyWarning for each in recwarn) == bool(note)
 
 
-def test_a_table_that_another_program_holds_does_not_stop_the_report(out, monkeypatch):
-    hold(monkeypatch, "runs.csv")
+def test_a_table_that_another_program_has_open_does_not_stop_the_report(
+    out, monkeypatch
+):
+    keep_open(monkeypatch, "runs.csv")
     with pytest.warns(jd.StudyWarning, match=r"runs\.csv cannot be replaced.*program"):
         jd.run(MORE, out)
     assert len(pd.read_csv(out / "runs.new.csv")) == 6
     assert "Runs: 6." in (out / "report.html").read_text("utf-8")
 
 
-def test_results_that_another_program_holds_are_completed_later(
+def test_results_that_another_program_has_open_are_completed_later(
     out, monkeypatch, capsys
 ):
     with monkeypatch.context() as patch:
-        hold(patch, "results.nc")
+        keep_open(patch, "results.nc")
         with pytest.warns(jd.StudyWarning, match=r"results\.nc: another program"):
             found = jd.run(MORE, out)
     assert computed(capsys) == 2
@@ -166,7 +167,7 @@ def test_the_lock_of_a_dead_job_on_another_host_can_be_cleared(
 
 
 @pytest.mark.parametrize("has_log", [True, False])
-def test_deleted_results_are_named(has_log, out):
+def test_the_refusal_says_that_the_results_were_deleted(has_log, out):
     (out / "results.nc").unlink()
     if not has_log:
         (out / ".written").unlink()
@@ -181,7 +182,7 @@ def test_deleted_results_are_named(has_log, out):
 
 
 @pytest.mark.filterwarnings("ignore:.*the new one is")
-def test_a_study_file_that_is_cut_short_is_named(out, no_report):
+def test_a_study_file_that_is_cut_short_is_reported(out, no_report):
     text = (path := out / "study.toml").read_text("utf-8")
     for cut in (text[:13], text[: text.index("[grid]")]):
         path.write_text(cut, "utf-8")
@@ -195,15 +196,15 @@ def test_a_study_file_that_is_cut_short_is_named(out, no_report):
 def test_fresh_moves_the_results_aside_and_leaves_other_files(out, command):
     old = jd.load(out)
     (out / "mine.toml").write_text(files.dumps(changed(TINY, retrace=True)))
-    before, words = contents(out), ("run", "out/mine.toml", "--out", "out")
-    assert "--fresh" in command(*words).stderr
-    assert "--fresh" in command(*words, "--dry-run").stderr
-    assert "move to out/earlier-1" in command(*words, "--fresh", "--dry-run").stdout
-    assert command(*words, "--fresh", "--memory", "1kB").exit_code == 2
+    before, arguments = contents(out), ("run", "out/mine.toml", "--out", "out")
+    assert "--fresh" in command(*arguments).stderr
+    assert "--fresh" in command(*arguments, "--dry-run").stderr
+    assert "move to out/earlier-1" in command(*arguments, "--fresh", "--dry-run").stdout
+    assert command(*arguments, "--fresh", "--memory", "1kB").exit_code == 2
     assert contents(out) == before
 
     for number in (1, 2):
-        result = command(*words, "--fresh", "--no-report")
+        result = command(*arguments, "--fresh", "--no-report")
         assert f"now in out/earlier-{number}" in result.stderr
         assert "4/4 runs" in result.stderr
     assert "retrace = true" in jd.load(out).study
@@ -240,11 +241,11 @@ def test_fresh_moves_nothing_in_a_folder_that_is_not_ours(name, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
-def test_fresh_moves_nothing_that_is_running_or_held(out, monkeypatch):
+def test_fresh_moves_nothing_while_a_study_runs_or_a_file_is_open(out, monkeypatch):
     before = contents(out)
     with folders.locked(out), pytest.raises(jd.StudyError, match="still running"):
         jd.run(OTHER, out, fresh=True)
-    hold(monkeypatch, "results.nc")
+    keep_open(monkeypatch, "results.nc")
     with pytest.raises(jd.StudyError, match="Nothing was moved"):
         jd.run(OTHER, out, fresh=True)
     assert contents(out) == before

@@ -57,8 +57,10 @@ def _boundary_is_right(case: str, results: xr.Dataset) -> Finding:
     ]
     if not agrees.size:
         raise NotRun
-    text = f"{case}: Q grows or shrinks as predicted in {agrees.sum()} of "
-    text += f"{agrees.size} cells."
+    text = (
+        f"{case}: Q grows or shrinks as predicted in {agrees.sum()} of {agrees.size} "
+        "cells."
+    )
     return Finding(text, holds_if(agrees.all()))
 
 
