@@ -1,4 +1,7 @@
-"""The linear methods as their papers write them: dense P, one number at a time."""
+"""A reference for the linear algorithms, written as in their papers.
+
+It uses dense arrays and plain loops, and state_probs no code with the learners.
+"""
 
 from typing import NamedTuple
 
@@ -8,6 +11,8 @@ import jaxrl_div as jd
 
 
 class Problem(NamedTuple):
+    """A finite MDP as dense arrays, with its features."""
+
     P: np.ndarray  # [S, A, S]
     R: np.ndarray  # [S, A, S]
     terminal: np.ndarray
@@ -20,13 +25,14 @@ class Problem(NamedTuple):
 
 
 def distributions(rng, *shape, kept=1.0):
+    """Draw distributions over the last axis. About the share `kept` is numerator 0."""
     weights = rng.uniform(0.2, 1, shape) * (rng.random(shape) < kept)
     np.put_along_axis(weights, rng.integers(shape[-1], size=(*shape[:-1], 1)), 1, -1)
     return weights / weights.sum(-1, keepdims=True)
 
 
 def random_problem(seed, states=6, actions=3, features=4, kept=0.5, signed=False):
-    """The last state is terminal. Unless `signed`, features sum to 1."""
+    """Draw a problem whose last state is terminal. Features sum to 1 unless signed."""
     rng = np.random.default_rng(seed)
     phi = distributions(rng, states, features, kept=kept)
     return Problem(
@@ -39,63 +45,65 @@ def random_problem(seed, states=6, actions=3, features=4, kept=0.5, signed=False
 
 
 def backup(problem, values, gamma):
-    """[S, A]. Terminal states count as 0."""
-    onward = np.where(problem.terminal, 0, values)
-    return (problem.P * (problem.R + gamma * onward)).sum(2)
+    """Return E[r + γ V(s′) | s, a], shape [S, A]. Terminal states count as 0."""
+    next_values = np.where(problem.terminal, 0, values)
+    return (problem.P * (problem.R + gamma * next_values)).sum(2)
 
 
 def sweep(problem, theta, gamma, samples, averaging):
+    """Return the weights next_s one planning sweep, fitted one at a time."""
     phi, theta = problem.phi, theta.copy()
     y = backup(problem, (phi @ theta).max(1), gamma)
     for i, a in np.ndindex(theta.shape):
-        above = below = 0
+        numerator = denominator = 0
         for s in samples:
-            others = phi[s] @ theta[:, a] - phi[s, i] * theta[i, a]
-            above += phi[s, i] * (y[s, a] if averaging else y[s, a] - others)
-            below += phi[s, i] if averaging else phi[s, i] ** 2
-        if below:
-            theta[i, a] = above / below
+            second_probs = phi[s] @ theta[:, a] - phi[s, i] * theta[i, a]
+            numerator += phi[s, i] * (y[s, a] if averaging else y[s, a] - second_probs)
+            denominator += phi[s, i] if averaging else phi[s, i] ** 2
+        if denominator:
+            theta[i, a] = numerator / denominator
     return theta
 
 
 def policy_values(problem, policy, gamma):
-    live = ~problem.terminal
-    chain = np.einsum("sa,sat->st", policy, problem.P) * live[:, None]
-    rewards = (policy * backup(problem, 0, 0)).sum(1) * live
-    return np.linalg.solve(np.eye(len(live)) - gamma * chain, rewards)
+    """Return a policy's state values, by solving the Bellman equation."""
+    nonterminal = ~problem.terminal
+    chain = np.einsum("sa,sat->st", policy, problem.P) * nonterminal[:, None]
+    rewards = (policy * backup(problem, 0, 0)).sum(1) * nonterminal
+    return np.linalg.solve(np.eye(len(nonterminal)) - gamma * chain, rewards)
 
 
 class Learner:
-    """Its `change` is that of one transition, which callers sample or average."""
+    """A learner whose `change` is for one transition. Callers sample or average it."""
 
     def __init__(self, problem, settings, theta):
         self.problem, self.settings = problem, settings
-        self.theta, self.frozen, self.second = theta.copy(), theta.copy(), 0 * theta
+        self.theta, self.target_theta, self.w = theta.copy(), theta.copy(), 0 * theta
         self.algorithm, self.gamma = settings["algorithm"], settings["gamma"]
-        self.has_q = self.algorithm in ("q-learning", "sarsa")
+        self.action_values = self.algorithm in ("q-learning", "sarsa")
 
-    def scores(self, s, theta):
-        if self.has_q:
+    def q_values(self, s, theta):
+        if self.action_values:
             return self.problem.phi[s] @ theta
         return backup(self.problem, self.problem.phi @ theta[:, 0], self.gamma)[s]
 
     def policy(self, name, s):
-        given = self.settings.get(name, self.settings["behaviour_policy"])
-        if not isinstance(given, str):
-            return given[s]
-        epsilon = 0 if given == "greedy" else self.settings["epsilon_end"]
-        chances = np.full(self.problem.P.shape[1], epsilon / self.problem.P.shape[1])
-        scores = self.scores(s, self.theta)
-        best = np.flatnonzero(scores == scores.max())
-        chances[best] += (1 - epsilon) / len(best)
-        return chances
+        policy = self.settings.get(name, self.settings["behaviour_policy"])
+        if not isinstance(policy, str):
+            return policy[s]
+        epsilon = 0 if policy == "greedy" else self.settings["epsilon_end"]
+        probs = np.full(self.problem.P.shape[1], epsilon / self.problem.P.shape[1])
+        q = self.q_values(s, self.theta)
+        best = np.flatnonzero(q == q.max())
+        probs[best] += (1 - epsilon) / len(best)
+        return probs
 
     def ratio(self, s, a):
         return (
             self.policy("target_policy", s)[a] / self.policy("behaviour_policy", s)[a]
         )
 
-    def onward(self, s):
+    def discounted_features(self, s):
         return self.gamma * self.problem.phi[s] * (not self.problem.terminal[s])
 
     def toward(self, s, column, y):
@@ -106,37 +114,44 @@ class Learner:
             change[i, column] = self.settings["learning_rate"] * (y - estimate) * phi[i]
         return change
 
-    def change(self, s, a, after, next_action, other_after):
-        """Of the weights, and of TDC's second weights."""
+    def change(self, s, a, next_s, next_action, second_next_s):
+        """Return the changes of θ and of TDC's secondary weights w, stacked."""
         alpha, phi = self.settings["learning_rate"], self.problem.phi[s]
-        bootstrap = self.frozen if self.settings.get("target_network") else self.theta
-        values = self.onward(after) @ bootstrap
-        y = self.problem.R[s, a, after]
+        bootstrap = (
+            self.target_theta if self.settings.get("target_network") else self.theta
+        )
+        values = self.discounted_features(next_s) @ bootstrap
+        y = self.problem.R[s, a, next_s]
         y += values[next_action] if self.algorithm == "sarsa" else values.max()
         if self.algorithm == "value-iteration":
-            y = self.scores(s, bootstrap).max()
-        change, second = self.toward(s, a * self.has_q, y), 0 * self.theta
-        delta, guess = y - phi @ self.theta[:, 0], phi @ self.second[:, 0]
+            y = self.q_values(s, bootstrap).max()
+        change, w = self.toward(s, a * self.action_values, y), 0 * self.theta
+        delta, predicted = y - phi @ self.theta[:, 0], phi @ self.w[:, 0]
         if self.algorithm == "residual-gradient":
-            change[:, 0] -= alpha * delta * self.onward(other_after)
+            change[:, 0] -= alpha * delta * self.discounted_features(second_next_s)
         if self.algorithm == "tdc":
-            change[:, 0] -= alpha * guess * self.onward(after)
-            second[:, 0] = self.settings["correction_rate"] * (delta - guess) * phi
-        return self.ratio(s, a) * np.stack([change, second])
+            change[:, 0] -= alpha * predicted * self.discounted_features(next_s)
+            w[:, 0] = self.settings["correction_rate"] * (delta - predicted) * phi
+        return self.ratio(s, a) * np.stack([change, w])
 
     def apply(self, change, t):
-        self.theta, self.second = self.theta + change[0], self.second + change[1]
+        self.theta, self.w = self.theta + change[0], self.w + change[1]
         if t % self.settings.get("target_period", 1) == 0:
-            self.frozen = self.theta
+            self.target_theta = self.theta
 
-    def expected_change(self, shares):
+    def expected_change(self, state_probs):
         P, total = self.problem.P, 0
-        for s, a, after in zip(*np.nonzero(shares[:, None, None] * P), strict=True):
-            chance = shares[s] * self.policy("behaviour_policy", s)[a] * P[s, a, after]
+        for s, a, next_s in zip(
+            *np.nonzero(state_probs[:, None, None] * P), strict=True
+        ):
+            prob = (
+                state_probs[s] * self.policy("behaviour_policy", s)[a] * P[s, a, next_s]
+            )
             if self.algorithm == "sarsa":
-                others = self.policy("behaviour_policy", after)
+                second_probs = self.policy("behaviour_policy", next_s)
             else:
-                others = self.policy("target_policy", s) @ P[s]
-            for other, also in enumerate(others):
-                total += chance * also * self.change(s, a, after, other, other)
+                second_probs = self.policy("target_policy", s) @ P[s]
+            # The second draw is a′ for SARSA, and a successor for residual gradient.
+            for other, second_prob in enumerate(second_probs):
+                total += prob * second_prob * self.change(s, a, next_s, other, other)
         return total

@@ -14,20 +14,28 @@ from toys import from_gymnasium
 import jaxrl_div as jd
 from jaxrl_div.execution.executors import processes
 from jaxrl_div.learners import loop
+from jaxrl_div.learners.linear.algorithms import ALGORITHMS
 from jaxrl_div.learners.linear.learner import LINEAR
 
 RNG = np.random.default_rng(0)
 BEHAVIOUR, TARGET = literal.distributions(RNG, 2, 6, 3)
 FIXED = {"behaviour_policy": BEHAVIOUR}
 OFF_POLICY = FIXED | {"target_policy": TARGET}
-FROZEN = {"target_network": True, "target_period": 7}
+TARGET_NETWORK = {"target_network": True, "target_period": 7}
 CASES = {
     "q-learning": {"algorithm": "q-learning"},
     "sarsa": {"algorithm": "sarsa"},
-    "sarsa, fixed, frozen": {"algorithm": "sarsa", **FIXED, **FROZEN},
-    "value iteration, frozen": {"algorithm": "value-iteration", **FROZEN},
+    "sarsa, fixed, target network": {"algorithm": "sarsa", **FIXED, **TARGET_NETWORK},
+    "value iteration, target network": {
+        "algorithm": "value-iteration",
+        **TARGET_NETWORK,
+    },
     "td, greedy target": {"algorithm": "td", "target_policy": "greedy"},
-    "td, off-policy, frozen": {"algorithm": "td", **OFF_POLICY, **FROZEN},
+    "td, off-policy, target network": {
+        "algorithm": "td",
+        **OFF_POLICY,
+        **TARGET_NETWORK,
+    },
     "tdc": {"algorithm": "tdc", **OFF_POLICY},
     "residual gradient": {"algorithm": "residual-gradient", **OFF_POLICY},
     "monte carlo": {"algorithm": "monte-carlo", **OFF_POLICY},
@@ -43,42 +51,45 @@ COMMON = {
 }
 
 
-def learn(grid=None, seeds=1, schedule="accelerator", **given):
-    study = jd.Study(kind="linear", settings=given, grid=grid or {}, seeds=seeds)
+def learn(grid=None, seeds=1, schedule="accelerator", **settings):
+    study = jd.Study(kind="linear", settings=settings, grid=grid or {}, seeds=seeds)
     return jd.run(study, schedule=schedule, device="cpu", progress=False)
 
 
-def setting(case, features, **more):
+def make_case(case, features, **overrides):
+    """Return a case's problem, settings, first weights and forms of the update."""
     problem = literal.random_problem(
         1, features=features, kept=0.5 if features < 9 else 0.02
     )
-    given = COMMON | CASES[case] | more
-    has_q = given["algorithm"] in ("q-learning", "sarsa")
-    theta = np.random.default_rng(2).normal(size=(features, 3 if has_q else 1))
-    given |= {"problem": problem.mdp, "features": problem.phi, "init_weights": theta}
+    settings = COMMON | CASES[case] | overrides
+    action_values = settings["algorithm"] in ("q-learning", "sarsa")
+    theta = np.random.default_rng(2).normal(size=(features, 3 if action_values else 1))
+    settings |= {"problem": problem.mdp, "features": problem.phi, "init_weights": theta}
     updates = (
         ["standard"]
         if case in ("tdc", "residual gradient")
         else ["standard", "averaging"]
     )
-    return problem, given, theta, updates
+    return problem, settings, theta, updates
 
 
-def random_numbers(given, seed):
-    """The first state, and each step's draws as uniform numbers."""
-    structure, hypers = LINEAR.configure(jd.Study(kind="linear", settings=given).cells)
+def random_numbers(settings, seed):
+    """Return a run's first state, and each step's random numbers, scaled to (0, 1)."""
+    structure, hypers = LINEAR.configure(
+        jd.Study(kind="linear", settings=settings).cells
+    )
     hypers = jax.tree.map(lambda leaf: leaf[0], hypers)
 
     def draws():
         state = LINEAR.init(structure, hypers, np.uint32(seed))
         draw = partial(LINEAR.draw, structure, hypers, state)
-        drawn = jax.vmap(draw)(np.arange(given["steps"], dtype=np.int32))
-        keys = map(jax.random.key_data, (drawn.dynamics_key, drawn.second_key))
+        noise = jax.vmap(draw)(np.arange(settings["steps"], dtype=np.int32))
+        keys = map(jax.random.key_data, (noise.dynamics_key, noise.second_dynamics_key))
         return (
             state.actor.env_state.obs,
-            drawn.restart.obs,
-            drawn.choice,
-            drawn.second_choice,
+            noise.restart.obs,
+            noise.action_bits,
+            noise.second_action_bits,
             *keys,
         )
 
@@ -87,39 +98,53 @@ def random_numbers(given, seed):
     return first, zip(restarts, *((w + 0.5) / 2**32 for w in words), strict=True)
 
 
-def follow(learner, s, draws):
+def literal_run(learner, s, draws):
+    """Run the reference from state s on these random numbers. Return its weights."""
     problem, settings = learner.problem, learner.settings
 
-    def sample(chances, u):
-        return np.searchsorted(chances.cumsum(), u[0])
+    def sample(probs, u):
+        return np.searchsorted(probs.cumsum(), u[0])
 
     def act(name, s, u):
         if not isinstance(settings[name], str):
             return sample(learner.policy(name, s), u)
         explores = settings[name] != "greedy" and u[0] < settings["epsilon_end"]
-        scores = learner.scores(s, learner.theta)
-        candidates = np.flatnonzero(explores | (scores == scores.max()))
+        q = learner.q_values(s, learner.theta)
+        candidates = np.flatnonzero(explores | (q == q.max()))
         return candidates[int(len(candidates) * u[1])]
 
-    episode, planned = [], None
-    for t, (restart, choice, second_choice, dynamics, second) in enumerate(draws):
-        a = act("behaviour_policy", s, choice) if planned is None else planned
-        after, other = sample(problem.P[s, a], dynamics), None
-        episode.append((s, learner.ratio(s, a), problem.R[s, a, after]))
-        over = problem.terminal[after] or len(episode) == settings["episode_limit"]
+    episode, next_a = [], None
+    for t, (
+        restart,
+        action_u,
+        second_action_u,
+        dynamics_u,
+        second_dynamics_u,
+    ) in enumerate(draws):
+        a = act("behaviour_policy", s, action_u) if next_a is None else next_a
+        next_s, second_next_s = sample(problem.P[s, a], dynamics_u), None
+        episode.append((s, learner.ratio(s, a), problem.R[s, a, next_s]))
+        done = problem.terminal[next_s] or len(episode) == settings["episode_limit"]
         if learner.algorithm == "sarsa":
-            planned = act("behaviour_policy", after, second_choice)
+            next_a = act("behaviour_policy", next_s, second_action_u)
         if learner.algorithm == "residual-gradient":
-            other = sample(problem.P[s, act("target_policy", s, second_choice)], second)
+            second_next_s = sample(
+                problem.P[s, act("target_policy", s, second_action_u)],
+                second_dynamics_u,
+            )
         if learner.algorithm != "monte-carlo":
-            learner.apply(learner.change(s, a, after, planned, other), t)
-        elif over:
-            tail = learner.onward(after) @ learner.theta[:, 0]
+            learner.apply(learner.change(s, a, next_s, next_a, second_next_s), t)
+        elif done:
+            future = learner.discounted_features(next_s) @ learner.theta[:, 0]
             for visited, ratio, reward in reversed(episode):
-                learner.theta += learner.toward(visited, 0, ratio * (reward + tail))
-                tail = learner.gamma * ratio * (reward + tail)
-        s, episode, planned = (restart, [], None) if over else (after, episode, planned)
+                learner.theta += learner.toward(visited, 0, ratio * (reward + future))
+                future = learner.gamma * ratio * (reward + future)
+        s, episode, next_a = (restart, [], None) if done else (next_s, episode, next_a)
     return learner.theta
+
+
+def test_every_algorithm_is_compared_with_the_reference():
+    assert {case["algorithm"] for case in CASES.values()} == set(ALGORITHMS)
 
 
 @pytest.mark.slow
@@ -130,97 +155,104 @@ def follow(learner, s, draws):
         *((case, 4, "accelerator") for case in ("q-learning", "tdc")),  # dense ones
         *(
             (case, 12, "accelerator")
-            for case in ("sarsa, fixed, frozen", "monte carlo")
+            for case in ("sarsa, fixed, target network", "monte carlo")
         ),
     ],
 )
 def test_sampled_updates_equal_the_literal_ones(case, features, schedule):
-    problem, given, theta, updates = setting(case, features, steps=150)
-    found = learn({"update": updates}, [3], schedule, **given)
+    problem, settings, theta, updates = make_case(case, features, steps=150)
+    results = learn({"update": updates}, [3], schedule, **settings)
     for update in updates:
-        learner = literal.Learner(problem, given | {"update": update}, theta)
-        expected = follow(learner, *random_numbers(given, 3))
+        learner = literal.Learner(problem, settings | {"update": update}, theta)
+        expected = literal_run(learner, *random_numbers(settings, 3))
         assert abs(expected - theta).max() > 0.1
         np.testing.assert_allclose(
-            found.weights.sel(update=update, seed=3), expected, atol=1e-10
+            results.weights.sel(update=update, seed=3), expected, atol=1e-10
         )
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case != "monte carlo"])
 def test_expected_updates_are_the_mean_of_the_literal_ones(case):
-    problem, given, theta, updates = setting(case, 4, steps=10, expected=True)
-    found = learn({"update": updates}, **given)
+    problem, settings, theta, updates = make_case(case, 4, steps=10, expected=True)
+    results = learn({"update": updates}, **settings)
     for update in updates:
-        learner = literal.Learner(problem, given | {"update": update}, theta)
-        shares = problem.start
+        learner = literal.Learner(problem, settings | {"update": update}, theta)
+        state_probs = problem.start
         for t in range(10):
             policy = [learner.policy("behaviour_policy", s) for s in range(6)]
-            learner.apply(learner.expected_change(shares), t)
-            shares = np.einsum("s,sa,sat->t", shares, policy, problem.P)
-            shares = shares * ~problem.terminal + shares[-1] * problem.start
+            learner.apply(learner.expected_change(state_probs), t)
+            state_probs = np.einsum("s,sa,sat->t", state_probs, policy, problem.P)
+            state_probs = (
+                state_probs * ~problem.terminal + state_probs[-1] * problem.start
+            )
         np.testing.assert_allclose(
-            found.weights.sel(update=update, seed=1), learner.theta, atol=1e-10
+            results.weights.sel(update=update, seed=1), learner.theta, atol=1e-10
         )
 
 
 @pytest.mark.slow
-def test_tabular_methods_find_the_true_values():
+def test_tabular_algorithms_find_the_true_values():
     problem = literal.random_problem(4)
-    methods = ["q-learning", "sarsa", "value-iteration", "td", "monte-carlo"]
-    given = OFF_POLICY | {"gamma": 0.8, "learning_rate": 0.001, "steps": 400_000}
-    found = learn({"algorithm": methods}, 1, "cpu", problem=problem.mdp, **given).sel(
-        seed=1
-    )
+    algorithms = ["q-learning", "sarsa", "value-iteration", "td", "monte-carlo"]
+    settings = OFF_POLICY | {"gamma": 0.8, "learning_rate": 0.001, "steps": 400_000}
+    results = learn(
+        {"algorithm": algorithms}, 1, "cpu", problem=problem.mdp, **settings
+    ).sel(seed=1)
     optimal = problem.mdp.q_star(0.8).max(1)
-    behaving, aiming = (
+    behaviour_values, target_values = (
         literal.policy_values(problem, p, 0.8) for p in (BEHAVIOUR, TARGET)
     )
-    truths = [optimal, behaving, optimal, aiming, aiming]
-    np.testing.assert_allclose(found.true_values, truths, atol=1e-12)
-    np.testing.assert_allclose(found.state_values, truths, atol=0.12)
+    true_values = [optimal, behaviour_values, optimal, target_values, target_values]
+    np.testing.assert_allclose(results.true_values, true_values, atol=1e-12)
+    np.testing.assert_allclose(results.state_values, true_values, atol=0.12)
     np.testing.assert_allclose(
-        found.rms_error, found.curve_rms_error[:, -1], rtol=1e-12
+        results.rms_error, results.curve_rms_error[:, -1], rtol=1e-12
     )
-    assert not found.diverged.any()
+    assert not results.diverged.any()
 
 
-def test_a_time_limit_is_not_an_ending_unless_asked():
-    """One state that pays 1, at γ = 0.9, with a limit of 5: V = 10, or 1/(1 − 0.72)."""
-    given = {"gamma": 0.9, "episode_limit": 5, "learning_rate": 0.002, "episodes": 9000}
-    found = learn(
+def test_a_time_limit_is_not_a_termination_unless_asked():
+    """With reward 1, γ = 0.9 and a limit of 5, V is 10, or else 1 / (1 − 0.72)."""
+    settings = {
+        "gamma": 0.9,
+        "episode_limit": 5,
+        "learning_rate": 0.002,
+        "episodes": 9000,
+    }
+    results = learn(
         {"time_limit": ["bootstrap", "terminal"]},
         problem=jd.MDP([[[1]]], [[1]]),
-        **given,
+        **settings,
     )
-    np.testing.assert_allclose(found.weights.squeeze(), [10, 3.57], atol=0.02)
-    assert (found.steps == 45_000).all()
-    assert (found.episode_return == 5).all()
-    np.testing.assert_allclose(found.discounted_return, (1 - 0.9**5) / 0.1)
+    np.testing.assert_allclose(results.weights.squeeze(), [10, 3.57], atol=0.02)
+    assert (results.steps == 45_000).all()
+    assert (results.episode_return == 5).all()
+    np.testing.assert_allclose(results.discounted_return, (1 - 0.9**5) / 0.1)
 
 
 def test_a_run_that_overflows_stops_and_leaves_its_neighbours_alone():
-    given = {
+    settings = {
         "problem": "empty-maze",
         "problem_params": {"size": 5},
         "features": "slices",
         "steps": 3000,
     }
-    found = learn({"learning_rate": [0.1, 1e30, 5.0]}, [7, 8], **given)
-    assert found.diverged.values.tolist() == [[False] * 2, [True] * 2, [True] * 2]
-    assert (found.steps[1] < 100).all()
-    alone = learn(None, [7], "cpu", **given)
-    np.testing.assert_allclose(found.weights[0, 0], alone.weights[0], atol=1e-9)
-    assert not np.allclose(found.weights[0, 0], found.weights[0, 1])
+    results = learn({"learning_rate": [0.1, 1e30, 5.0]}, [7, 8], **settings)
+    assert results.diverged.values.tolist() == [[False] * 2, [True] * 2, [True] * 2]
+    assert (results.steps[1] < 100).all()
+    alone = learn(None, [7], "cpu", **settings)
+    np.testing.assert_allclose(results.weights[0, 0], alone.weights[0], atol=1e-9)
+    assert not np.allclose(results.weights[0, 0], results.weights[0, 1])
 
 
 @pytest.mark.slow
 def test_values_that_explore_far_beyond_v_star_are_not_divergence():
     grid = {"expected": [False, True], "learning_rate": [0.003, 0.03, 0.3]}
-    given = {"algorithm": "sarsa", "gamma": 1, "epsilon_end": 1, "steps": 20_000}
-    found = learn(grid, 10, problem=jd.maze("G" + "." * 9), **given)
-    assert found.max_q.max() > 100  # V* is at most 9
-    assert not found.diverged.any()
-    assert (found.reward_min == -1).all()
+    settings = {"algorithm": "sarsa", "gamma": 1, "epsilon_end": 1, "steps": 20_000}
+    results = learn(grid, 10, problem=jd.maze("G" + "." * 9), **settings)
+    assert results.max_q.max() > 100  # V* is at most 9
+    assert not results.diverged.any()
+    assert (results.reward_min == -1).all()
 
 
 def test_tiles_and_kernels_learn_mountain_car():
@@ -237,21 +269,19 @@ def test_tiles_and_kernels_learn_mountain_car():
             {"max_steps_in_episode": 1000, "force": f} for f in (1e-3, 1e-2)
         ],
     }
-    found = learn(grid, 3, "cpu", env="MountainCar-v0", episodes=300, epsilon_decay=0)
-    returns = found.episode_return.median("seed")
+    results = learn(grid, 3, "cpu", env="MountainCar-v0", episodes=300, epsilon_decay=0)
+    returns = results.episode_return.median("seed")
     assert (returns[:, 0] > -250).all()  # acting at random almost never arrives
     assert (returns[:, 1] > -40).all()  # a strong engine drives straight up
-    assert "state_values" not in found
+    assert "state_values" not in results
 
 
 def test_an_environment_and_a_problem_share_a_study():
     grid = {"on": {"lake": {"env": "FrozenLake-misc"}, "baird": {"problem": "baird"}}}
-    found = learn(grid, steps=100).sel(seed=1)
-    assert np.isfinite(found.weights).sum(["feature", "action"]).values.tolist() == [
-        64,
-        14,
-    ]
-    assert np.isnan(found.rms_error).values.tolist() == [True, False]
+    results = learn(grid, steps=100).sel(seed=1)
+    num_weights = np.isfinite(results.weights).sum(["feature", "action"])
+    assert num_weights.values.tolist() == [64, 14]
+    assert np.isnan(results.rms_error).values.tolist() == [True, False]
 
 
 def test_an_environment_that_fails_in_double_precision_is_planned():
@@ -278,7 +308,7 @@ BAIRD, CAR = {"problem": "baird"}, {"env": "MountainCar-v0", "features": "tiles"
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    ("settings", "message"),
     [
         ({}, "or else a `problem`"),
         (BAIRD | CAR, "a `problem` or an `env`"),
@@ -307,19 +337,19 @@ BAIRD, CAR = {"problem": "baird"}, {"env": "MountainCar-v0", "features": "tiles"
         (CAR | {"env": "CartPole-v1"}, "dimension 1 .* feature_params.low"),
     ],
 )
-def test_bad_settings_are_refused(given, message):
+def test_bad_settings_are_refused(settings, message):
     with pytest.raises(jd.StudyError, match=message):
-        learn(**given)
+        learn(**settings)
 
 
 def test_steps_after_a_runs_end_are_not_recorded():
     """The block goes on past the budget, and the run has finished no episode."""
     settings = {"problem": "wall-maze", "features": "slices", "init_range": [0, 1]}
     study = jd.Study(kind="linear", settings=settings, grid={"steps": [5, 45]}, seeds=4)
-    found = jd.run(study).isel(steps_setting=0)
-    assert not found.episodes.any()
-    assert found.curve_max_q.isel(time=slice(5, None)).isnull().all()
-    assert found.max_q.equals(found.curve_max_q.max("time"))
+    results = jd.run(study).isel(steps_setting=0)
+    assert not results.episodes.any()
+    assert results.curve_max_q.isel(time=slice(5, None)).isnull().all()
+    assert results.max_q.equals(results.curve_max_q.max("time"))
 
 
 def test_greedy_ties_are_broken_at_random():

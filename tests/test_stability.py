@@ -9,10 +9,10 @@ from toys import from_gymnasium
 
 import jaxrl_div as jd
 
-METHODS = "td", "tdc", "residual-gradient", "sarsa"
+ALGORITHMS = "td", "tdc", "residual-gradient", "sarsa"
 
 
-def simulate(problem, settings, shares, theta, doublings):
+def simulate(problem, settings, state_probs, theta, doublings):
     """The literal expected update is affine, so squaring it takes 2^doublings steps.
 
     Returns where it ends, and the largest size of an eigenvalue other than 1.
@@ -22,26 +22,25 @@ def simulate(problem, settings, shares, theta, doublings):
         learner = literal.Learner(
             problem, settings, x[: theta.size].reshape(theta.shape)
         )
-        learner.second = x[theta.size :].reshape(theta.shape)
+        learner.w = x[theta.size :].reshape(theta.shape)
         for t in range(1, 1 + settings.get("target_period", 1)):
-            learner.apply(learner.expected_change(shares), t)
-        return np.append(learner.theta, learner.second)
+            learner.apply(learner.expected_change(state_probs), t)
+        return np.append(learner.theta, learner.w)
 
     size = 2 * theta.size
     offset = update(np.zeros(size))
     step = np.eye(size + 1)
     step[:size] = np.column_stack([*(update(e) - offset for e in np.eye(size)), offset])
-    rates = np.linalg.eigvals(step)
+    eigenvalues = np.linalg.eigvals(step)
     with np.errstate(all="ignore"):
         for _ in range(doublings):
             step = step @ step
         end = step @ np.concatenate([theta.ravel(), 0 * theta.ravel(), [1]])
-    return end[: theta.size].reshape(theta.shape), abs(
-        rates[abs(rates - 1) > 1e-10]
-    ).max()
+    radius = abs(eigenvalues[abs(eigenvalues - 1) > 1e-10]).max()
+    return end[: theta.size].reshape(theta.shape), radius
 
 
-def test_it_agrees_with_simulation_on_random_problems():
+def test_stability_agrees_with_simulation_on_random_problems():
     verdicts = []
     for seed in range(60):
         rng = np.random.default_rng(seed)
@@ -51,15 +50,15 @@ def test_it_agrees_with_simulation_on_random_problems():
                 phi=np.column_stack([problem.phi, problem.phi.sum(1)])
             )
         behaviour, target = literal.distributions(rng, 2, 4, 2)
-        shares = np.append(rng.dirichlet([0.5] * 3) * 0.97 + 0.01, 0)
+        state_probs = np.append(rng.dirichlet([0.5] * 3) * 0.97 + 0.01, 0)
         settings = {
-            "algorithm": METHODS[seed // 6 % 4],
+            "algorithm": ALGORITHMS[seed // 6 % 4],
             "gamma": 0.99,
             "learning_rate": rng.choice([0.3, 8.0]),
             "correction_rate": 0.2,
             "behaviour_policy": behaviour,
         }
-        has_q = settings["algorithm"] == "sarsa"
+        action_values = settings["algorithm"] == "sarsa"
         if settings["algorithm"] in ("td", "sarsa"):
             settings |= {
                 "target_network": True,
@@ -67,28 +66,28 @@ def test_it_agrees_with_simulation_on_random_problems():
             }
             if not seed % 3:
                 settings |= {"update": "averaging"}
-        theta = rng.normal(size=(problem.phi.shape[1], 1 + has_q))
-        policy = behaviour if has_q else target
-        found = jd.stability(
+        theta = rng.normal(size=(problem.phi.shape[1], 1 + action_values))
+        policy = behaviour if action_values else target
+        analysis = jd.stability(
             problem.mdp,
             problem.phi,
             policy,
-            shares,
+            state_probs,
             init_weights=theta,
             normalise=False,
             **settings,
         )
         end, radius = simulate(
-            problem, settings | {"target_policy": policy}, shares, theta, 32
+            problem, settings | {"target_policy": policy}, state_probs, theta, 32
         )
         period = settings.get("target_period", 1)
-        assert found.spectral_radius**period == pytest.approx(radius), seed
-        verdicts.append(found.verdict)
-        if found.verdict == "unstable":
+        assert analysis.spectral_radius**period == pytest.approx(radius), seed
+        verdicts.append(analysis.verdict)
+        if analysis.verdict == "unstable":
             assert not abs(end).max() < 1e6, seed
         else:
             np.testing.assert_allclose(
-                found.weights.reshape(end.shape), end, 1e-4, 1e-4, err_msg=seed
+                analysis.weights.reshape(end.shape), end, 1e-4, 1e-4, err_msg=seed
             )
     assert min(verdicts.count("stable"), verdicts.count("unstable")) >= 10
 
@@ -100,50 +99,47 @@ def test_sampled_runs_settle_at_the_fixed_point(algorithm):
     behaviour, target = literal.distributions(np.random.default_rng(0), 2, 6, 3)
     shared = {"problem": problem.mdp, "features": problem.phi, "algorithm": algorithm}
     shared |= {"gamma": 0.8, "learning_rate": 0.001, "behaviour_policy": behaviour}
-    found = jd.stability(policy=target, **shared)
+    analysis = jd.stability(policy=target, **shared)
     settings = shared | {"target_policy": target, "steps": 300_000}
     runs = jd.run(jd.Study(kind="linear", settings=settings, seeds=32), progress=False)
-    assert found.verdict == "stable"
+    assert analysis.verdict == "stable"
     weights = runs["weights"][..., 0]
     four_errors = 4 * weights.std("seed") / np.sqrt(32)
-    assert (abs(weights.mean("seed") - found.weights) < four_errors).all()
+    assert (abs(weights.mean("seed") - analysis.weights) < four_errors).all()
     assert (four_errors < 0.1).all()
-    assert runs.rms_error.mean() == pytest.approx(found.rms_error, abs=0.02)
+    assert runs.rms_error.mean() == pytest.approx(analysis.rms_error, abs=0.02)
 
 
 @given(st.integers(0, 999), st.floats(0, 0.99))
 def test_on_policy_td_is_stable_and_tabular_td_is_exact(seed, gamma):
     problem = literal.random_problem(seed, signed=True)
     policy = literal.distributions(np.random.default_rng(seed), 6, 3)
-    assert (
-        jd.stability(
-            problem.mdp, problem.phi, policy, gamma=gamma, learning_rate=1e-4
-        ).verdict
-        == "stable"
-    )
-    found = jd.stability(problem.mdp, policy=policy, sampling="uniform", gamma=gamma)
+    small_steps = {"gamma": gamma, "learning_rate": 1e-4}
+    on_policy = jd.stability(problem.mdp, problem.phi, policy, **small_steps)
+    assert on_policy.verdict == "stable"
+    analysis = jd.stability(problem.mdp, policy=policy, sampling="uniform", gamma=gamma)
     np.testing.assert_allclose(
-        found.values, literal.policy_values(problem, policy, gamma), atol=1e-9
+        analysis.values, literal.policy_values(problem, policy, gamma), atol=1e-9
     )
-    assert found.value_error < 1e-8
-    assert found.critical_gamma is None
+    assert analysis.value_error < 1e-8
+    assert analysis.critical_gamma is None
 
 
-def test_the_edge_and_a_step_that_is_too_large():
+def test_radius_and_critical_gamma_follow_a_closed_form():
     """w moves by α(2.8γ − 2.5) w on average."""
-    tvr = "tsitsiklis-van-roy", "raw", "uniform", "uniform"
-    assert jd.stability(*tvr, 0.5, 0.1).spectral_radius == pytest.approx(0.89)
-    assert jd.stability(*tvr, 0.5, 1e-18).critical_gamma == pytest.approx(2.5 / 2.8)
-    assert jd.stability(*tvr, 0.5, 2.0).spectral_radius == pytest.approx(1.2)
-    assert jd.stability(*tvr, 0.5, 2.0).critical_gamma == 0
+    example = "tsitsiklis-van-roy", "raw", "uniform", "uniform"
+    assert jd.stability(*example, 0.5, 0.1).spectral_radius == pytest.approx(0.89)
+    assert jd.stability(*example, 0.5, 1e-18).critical_gamma == pytest.approx(2.5 / 2.8)
+    assert jd.stability(*example, 0.5, 2.0).spectral_radius == pytest.approx(1.2)
+    assert jd.stability(*example, 0.5, 2.0).critical_gamma == 0
 
 
 def test_a_drift_is_marginal_and_has_no_fixed_point():
-    found = jd.stability(
+    analysis = jd.stability(
         jd.maze("G..."), np.ones((4, 1)), sampling=[0, 0, 0, 1], gamma=1
     )
-    assert (found.verdict, found.spectral_radius) == ("marginal", 1)
-    assert np.isnan(found.weights).all()
+    assert (analysis.verdict, analysis.spectral_radius) == ("marginal", 1)
+    assert np.isnan(analysis.weights).all()
 
 
 def test_crowded_normalised_kernels_can_diverge():
@@ -186,6 +182,6 @@ def test_bad_input_is_refused(given, message):
 
 
 @pytest.mark.parametrize("policy", ["uniform", "optimal"])
-def test_the_cliff_that_no_episode_stands_on_has_no_error(policy):
-    found = jd.stability(from_gymnasium("CliffWalking-v1"), policy=policy)
-    assert found.rms_error == pytest.approx(0, abs=1e-6)
+def test_errors_leave_out_the_cliff_that_no_episode_stands_on(policy):
+    analysis = jd.stability(from_gymnasium("CliffWalking-v1"), policy=policy)
+    assert analysis.rms_error == pytest.approx(0, abs=1e-6)

@@ -16,15 +16,16 @@ BAIRD = "baird", "raw", [0, 1], "uniform", 0.99
 
 @cache
 def study(name):
-    found = api.find(name)
+    """Run a built-in study once, on a smaller grid where the whole one is slow."""
+    built_in = api.find(name)
     if name == "exploration-divergence":
         labels = {"gamma": [0.6, 0.75, 0.9], "epsilon_end": [0.8, 0.9, 1.0]}
-        found = replace(found, grid=found.grid | labels)
+        built_in = replace(built_in, grid=built_in.grid | labels)
     if name == "counterexamples":  # with one seed, one worker compiles each program
-        found = replace(found, seeds=1)
+        built_in = replace(built_in, seeds=1)
     if name == "averaging-control":
-        found = replace(found, seeds=6, grid=found.grid | {"gamma": [0.99]})
-    return jd.run(found, progress=False)
+        built_in = replace(built_in, seeds=6, grid=built_in.grid | {"gamma": [0.99]})
+    return jd.run(built_in, progress=False)
 
 
 def close(expected):
@@ -36,6 +37,7 @@ def run(kind, grid, seeds, **settings):
 
 
 def sweeps_to(runs, distance):
+    """Return the sweep at which each run first comes this close to its limit."""
     return runs.curve_sweeps.isel(time=(runs.curve_distance < distance).argmax("time"))
 
 
@@ -53,7 +55,7 @@ def sweeps_to(runs, distance):
         (1, 0, 1098646.636363),
     ],
 )
-def test_figure_1a(gamma, standard, averaging):
+def test_figure_1a_has_the_reference_errors(gamma, standard, averaging):
     runs = study("cmac-maze").sel(gamma=gamma)
     assert (runs.status == "converged").all()
     assert runs.value_error.values.T.tolist() == [close([standard, averaging])] * 4
@@ -65,7 +67,7 @@ def test_averaging_is_better_from_0_05_to_0_9_exactly():
     assert better.values.T.tolist() == [[False] + [True] * 18 + [False] * 2] * 4
 
 
-def test_figure_1b():
+def test_figure_1b_has_the_reference_convergence():
     runs = study("cmac-maze")
     standard, averaging = (runs.sel(gamma=1, update=u) for u in runs["update"].values)
     np.testing.assert_allclose(np.diff(standard.weights[:, 1:51, 3]), -2, atol=1e-4)
@@ -82,7 +84,7 @@ def test_figure_1b():
     np.testing.assert_allclose(sweeps_to(runs.sel(gamma=0.8), 0.01), 75, atol=1.5)
 
 
-def test_initial_scales():
+def test_large_initial_weights_diverge_only_without_averaging():
     runs = study("cmac-init")
     assert (runs.status.sel(update="averaging") == "converged").all()
     assert runs.status[0].values.T.tolist() == [["converged"] * 2 + ["diverged"]] * 10
@@ -90,7 +92,7 @@ def test_initial_scales():
     assert not runs.nonfinite.any()
 
 
-def test_the_edge_of_the_initial_scales():
+def test_divergence_begins_between_initial_scales_of_2000_and_3000():
     """The sweeps of 1,300 and 2,800 are those at a tolerance of 1e-7."""
     grid = {"init_range": [[0, scale] for scale in (100, 1000, 2000, 3000)]}
     maze = {"problem": "empty-maze", "features": "slices", "gamma": 1}
@@ -111,7 +113,7 @@ def test_the_edge_of_the_initial_scales():
         (1, "averaging", 318_432),
     ],
 )
-def test_figure_2(gamma, update, steps):
+def test_figure_2_has_the_reference_greedy_steps(gamma, update, steps):
     runs = study("cmac-walls").sel(gamma=gamma, update=update)
     assert (runs.greedy_steps == steps).all()
     assert -jd.problem("wall-maze").q_star(1).max(1).sum() == 130_050
@@ -129,7 +131,9 @@ def test_figure_2(gamma, update, steps):
         ("averaging Q-learning", 0.5, -0.6, -0.15),
     ],
 )
-def test_growth_through_exploration(case, slope, intercept, simulated):
+def test_growth_through_exploration_follows_its_closed_form(
+    case, slope, intercept, simulated
+):
     runs = study("exploration-divergence").sel(case=case, epsilon_end=1)
     noise = 0.01 if "Q-" in case or "SARSA" in case else 0.06
     np.testing.assert_allclose(
@@ -140,15 +144,17 @@ def test_growth_through_exploration(case, slope, intercept, simulated):
     assert overall.mean() == pytest.approx(simulated, abs=noise)
 
 
-def test_the_edge_at_larger_step_sizes():
+def test_the_critical_gamma_rises_with_the_step_size():
     """Growth is linear in log(1 + α(0.5γ − 0.25)), so two discounts locate its zero."""
     example = {"problem": "exploration-example", "features": "raw", "init_weights": [1]}
     example |= {"behaviour_policy": "uniform", "episodes": 2000}
     grid = {"learning_rate": [0.1, 0.5], "gamma": [0.7, 0.8]}
     runs = run("linear", grid, 200, **example, algorithm="value-iteration")
-    for alpha, edge in ((0.1, 0.7118), (0.5, 0.7871)):
+    for alpha, critical_gamma in ((0.1, 0.7118), (0.5, 0.7871)):
         logs = np.log(runs.weights.sel(learning_rate=alpha)).mean("seed").values.ravel()
-        assert np.interp(0, logs, [0.7, 0.8]) == pytest.approx(edge, abs=1.5e-3)
+        assert np.interp(0, logs, [0.7, 0.8]) == pytest.approx(
+            critical_gamma, abs=1.5e-3
+        )
 
     runs = run("linear", {}, 10, **example, algorithm="sarsa", gamma=0.9)
     overall = np.log(runs.weights.max(["feature", "action"])) / 200
@@ -156,18 +162,18 @@ def test_the_edge_at_larger_step_sizes():
 
 
 @pytest.mark.parametrize("algorithm", ["value-iteration", "q-learning"])
-def test_the_predicted_edge(algorithm):
-    found = jd.stability(
+def test_the_predicted_critical_gamma_is_0_7(algorithm):
+    analysis = jd.stability(
         "exploration-example",
         "raw",
         np.eye(10)[9],
         algorithm=algorithm,
         behaviour_policy="uniform",
     )
-    assert found.critical_gamma == close(0.7)
+    assert analysis.critical_gamma == close(0.7)
 
 
-def test_baird():
+def test_bairds_example_ends_at_the_reference_weights_and_errors():
     runs = study("counterexamples").sel(expected=True, seed=1)
     weights = runs.weights.sel(case="Baird, semi-gradient").values.ravel()
     assert weights == close([114.433716] * 6 + [6.850030, 335.001209])
@@ -175,16 +181,25 @@ def test_baird():
     assert runs.rms_error.sel(case="Baird, residual gradient").item() == close(1.93501)
 
 
-def test_bairds_spectral_radii():
-    found = jd.stability(*BAIRD, 0.01)
-    assert (found.verdict, round(found.spectral_radius, 7)) == ("unstable", 1.0023925)
-    # The edge is a pair of imaginary eigenvalues, so a finite step brings it forward.
+def test_bairds_example_has_the_reference_spectral_radii():
+    analysis = jd.stability(*BAIRD, 0.01)
+    assert (analysis.verdict, round(analysis.spectral_radius, 7)) == (
+        "unstable",
+        1.0023925,
+    )
+    # The critical eigenvalues are imaginary, so a finite step lowers the critical γ.
     assert jd.stability(*BAIRD, 1e-6).critical_gamma == close(0.8824)
-    assert 0.882 < found.critical_gamma < 15 / 17
-    found = jd.stability(*BAIRD, 0.005, algorithm="tdc", correction_rate=0.05)
-    assert (found.verdict, round(found.spectral_radius, 8)) == ("stable", 0.99999988)
-    found = jd.stability(*BAIRD, 0.01, algorithm="residual-gradient")
-    assert (found.verdict, round(found.spectral_radius, 8)) == ("stable", 0.99999976)
+    assert 0.882 < analysis.critical_gamma < 15 / 17
+    analysis = jd.stability(*BAIRD, 0.005, algorithm="tdc", correction_rate=0.05)
+    assert (analysis.verdict, round(analysis.spectral_radius, 8)) == (
+        "stable",
+        0.99999988,
+    )
+    analysis = jd.stability(*BAIRD, 0.01, algorithm="residual-gradient")
+    assert (analysis.verdict, round(analysis.spectral_radius, 8)) == (
+        "stable",
+        0.99999976,
+    )
     stable = [
         period
         for period in range(1, 120)
@@ -196,7 +211,7 @@ def test_bairds_spectral_radii():
     assert stable == list(range(77, 120))
 
 
-def test_tsitsiklis_and_van_roy():
+def test_tsitsiklis_and_van_roys_example_follows_its_closed_form():
     grid = {"problem_params": [{"termination": 0.1}, {"termination": 0.5}]}
     example = {"problem": "tsitsiklis-van-roy", "features": "raw", "init_weights": [1]}
     runs = run("planning", grid, 1, **example, gamma=0.9, max_sweeps=100, tolerance=0)

@@ -1,4 +1,4 @@
-"""The expected update of a linear method, as matrices: x ← x + b − A x."""
+"""The expected update of a linear algorithm, as matrices: x ← x + b − A x."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,133 +8,102 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from jaxrl_div.errors import StudyError
-from jaxrl_div.learners.linear.settings import ACTION_VALUES, GRADIENT, LinearSettings
+from jaxrl_div.learners.linear.moments import Moments
+from jaxrl_div.learners.linear.settings import LinearSettings
 from jaxrl_div.problems import solving
 from jaxrl_div.problems.mdp import MDP
 
 MAX_WEIGHTS = 4096
-DEPENDENT = 1e-11  # an eigenvalue of ΦᵀDΦ this far below the largest counts as 0
+RANK_TOLERANCE = 1e-11  # An eigenvalue under this share of the largest counts as 0.
+SHIFT = 1e-8  # the distance from the eigenvalue 1 at which inverse iteration solves
 
 
-def visits(mdp: MDP, policy: np.ndarray) -> np.ndarray:
-    """The long-run share of steps in each state, as episodes follow one another."""
-    ends, start = sparse.csr_array(1.0 * mdp.terminal[:, None]), mdp.start[None]
+def stationary_distribution(mdp: MDP, policy: np.ndarray) -> np.ndarray:
+    """Return the long-run share of steps in each state [S], over many episodes."""
+    terminal, start = sparse.csr_array(1.0 * mdp.terminal[:, None]), mdp.start[None]
     # Episodes restart through one more state, which keeps the matrix sparse.
-    moves = sparse.block_array([[solving.chain(mdp, policy), ends], [start, None]])
-    # Inverse iteration, from the start: it suits periodic and reducible chains too.
+    chain = sparse.block_array([[solving.chain(mdp, policy), terminal], [start, None]])
+    # Inverse iteration from the start suits periodic and reducible chains too.
     solve = linalg.factorized(
-        (sparse.eye_array(moves.shape[0]) - (1 - 1e-8) * moves.T).tocsc()
+        (sparse.eye_array(chain.shape[0]) - (1 - SHIFT) * chain.T).tocsc()
     )
-    shares = np.append(mdp.start, 0)
+    visits = np.append(mdp.start, 0)
     for _ in range(4):
-        shares = solve(shares) * 1e-8
-    shares = np.where(
-        mdp.terminal | (shares[:-1] < 1e-20 * shares.max()), 0, shares[:-1]
-    )
-    return shares / shares.sum()
+        visits = solve(visits) * SHIFT
+    negligible = visits[:-1] < 1e-20 * visits.max()
+    visits = np.where(mdp.terminal | negligible, 0, visits[:-1])
+    return visits / visits.sum()
 
 
 @dataclass(frozen=True)
 class ExpectedUpdate:
-    """Its rows are states, or state-action pairs for the methods with action values."""
+    """The expected update of the algorithm in `settings`, with these moments.
+
+    The vector x holds the flattened weights, and then any secondary weights.
+    """
 
     settings: LinearSettings
-    features: sparse.csr_array  # X: [rows, weights]
-    following: sparse.csr_array  # the expected X of what each row bootstraps from
-    rewards: np.ndarray  # [rows]
-    shares: np.ndarray  # [rows], the diagonal of D
+    moments: Moments
 
-    @classmethod
-    def of(
-        cls,
-        settings: LinearSettings,
-        features: sparse.csr_array,
-        target: np.ndarray,
-        behaviour: np.ndarray,
-        shares: np.ndarray,
-    ) -> "ExpectedUpdate":
-        mdp = settings.mdp
-        features = sparse.diags_array(1.0 * ~mdp.terminal) @ features
-        choose, rewards = solving.choices(target), mdp.expected_rewards.ravel()
-        if settings.algorithm in ACTION_VALUES:
-            features = sparse.kron(features, sparse.eye_array(mdp.num_actions), "csr")
-            following = mdp.transitions @ (choose @ features)
-            shares = (shares[:, None] * behaviour).ravel()
-        else:
-            following, rewards = choose @ mdp.transitions @ features, choose @ rewards
-        if settings.algorithm == "monte-carlo":
-            following = 0 * following
-            rewards = solving.state_values(mdp, settings.gamma, target)
-        if features.shape[1] > MAX_WEIGHTS:
+    def __post_init__(self) -> None:
+        num_weights = self.moments.features.shape[1]
+        if num_weights > MAX_WEIGHTS:
             raise StudyError(
-                f"the update has {features.shape[1]:,} weights, and jd.stability takes "
-                f"at most {MAX_WEIGHTS:,}."
+                f"the update has {num_weights:,} weights, and jd.stability takes at "
+                f"most {MAX_WEIGHTS:,}."
             )
-        return cls(settings, features, following, rewards, shares)
-
-    def _moment(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
-        return (left.T @ sparse.diags_array(self.shares) @ right).toarray()
-
-    @cached_property
-    def _moments(self) -> tuple[np.ndarray, ...]:
-        """XᵀDX, XᵀDX′ and X′ᵀDX′. Averaging pulls on each weight by itself."""
-        here, there = self.features, self.following
-        own = self._moment(here, here)
-        if self.settings.averaging:
-            own = np.diag(here.T @ self.shares)
-        return own, self._moment(here, there), self._moment(there, there)
 
     @cached_property
     def basis(self) -> sparse.csr_array | np.ndarray:
-        """Orthonormal columns for the directions in which x can move at all."""
-        own, _, onward = self._moments
-        moved = _span(own + onward if self.settings.algorithm in GRADIENT else own)
-        if self.settings.algorithm == "tdc":
-            return sparse.block_diag([sparse.csr_array(moved), _span(own)], "csr")
-        return moved
-
-    def system(self, gamma: float) -> tuple[np.ndarray, np.ndarray]:
-        """A and b of one update. TDC's second weights follow the first in x."""
-        settings, (own, cross, onward) = self.settings, self._moments
-        alpha, beta = settings.learning_rate, settings.correction_rate
-        A, b = own - gamma * cross, self.features.T @ (self.shares * self.rewards)
-        if settings.algorithm == "residual-gradient":
-            A = A - gamma * cross.T + gamma**2 * onward
-            b = b - gamma * self.following.T @ (self.shares * self.rewards)
-        if settings.algorithm == "tdc":
-            A = np.block([[alpha * A, alpha * gamma * cross.T], [beta * A, beta * own]])
-            return A, np.append(alpha * b, beta * b)
-        return alpha * A, alpha * b
-
-    def decay(self, gamma: float) -> np.ndarray:
-        """I minus the map of one period between copies of the target, in `basis`."""
-        return self._held @ (self.basis.T @ self.system(gamma)[0] @ self.basis)
+        """Orthonormal columns that span the directions in which x can move."""
+        grams = self.settings.definition.update_grams(self.moments)
+        bases = [_range_basis(gram) for gram in grams]
+        if len(bases) == 1:
+            return bases[0]
+        return sparse.block_diag([sparse.csr_array(basis) for basis in bases], "csr")
 
     @property
     def period(self) -> int:
+        """The number of updates between target updates: 1 with no target network."""
         return self.settings.target_period if self.settings.has_target_network else 1
 
+    def matrices(self, gamma: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return A and b of one update, at this discount."""
+        return self.settings.definition.matrices(
+            self.moments,
+            gamma=gamma,
+            alpha=self.settings.learning_rate,
+            beta=self.settings.correction_rate,
+        )
+
+    def decay(self, gamma: float) -> np.ndarray:
+        """Return I − M in `basis`, where M is the linear map of one whole period."""
+        A, _ = self.matrices(gamma)
+        return self._period_sum @ (self.basis.T @ A @ self.basis)
+
     @cached_property
-    def _held(self) -> sparse.dia_array | np.ndarray:
-        """Σ (I − αXᵀDX)ᵏ over a period: how far updates toward a frozen target get."""
-        if self.period == 1:
+    def _period_sum(self) -> sparse.dia_array | np.ndarray:
+        """Σₖ (I − α E[φφᵀ])ᵏ over a period: how far updates to a fixed target get."""
+        period = self.period
+        if period == 1:
             return sparse.eye_array(self.basis.shape[1])
-        own = self.basis.T @ self._moments[0] @ self.basis
-        rates, vectors = np.linalg.eigh(self.settings.learning_rate * own)
+        gram = self.basis.T @ self.moments.phi_phi @ self.basis
+        rates, vectors = np.linalg.eigh(self.settings.learning_rate * gram)
+        # Each eigenvalue λ has the geometric sum (1 − (1 − λ)ⁿ) / λ. The numerator is
+        # computed in two ways: to keep the digits of a small λ, and not to overflow.
         with np.errstate(all="ignore"):
-            left = self.period * np.log(abs(1 - rates))
-            small = -np.expm1(self.period * np.log1p(-rates))
-            large = 1 - (-1) ** self.period * np.exp(np.minimum(left, 300))
-            sums = np.where(
-                rates == 0, self.period, np.where(rates < 1, small, large) / rates
-            )
+            below_one = -np.expm1(period * np.log1p(-rates))
+            log_power = np.minimum(period * np.log(abs(1 - rates)), 300)
+            from_one = 1 - (-1) ** period * np.exp(log_power)
+            numerators = np.where(rates < 1, below_one, from_one)
+            sums = np.where(rates == 0, period, numerators / rates)
         return vectors * sums @ vectors.T
 
 
-def _span(gram: np.ndarray) -> sparse.csr_array | np.ndarray:
-    """A basis for a Gram matrix's range: of plain coordinates, where those will do."""
+def _range_basis(gram: np.ndarray) -> sparse.csr_array | np.ndarray:
+    """Return a basis of a Gram matrix's range. A diagonal one gets coordinate axes."""
     diagonal = gram.diagonal()
     if np.count_nonzero(gram) == np.count_nonzero(diagonal):
         return sparse.eye_array(len(gram), format="csr")[:, diagonal > 0]
-    sizes, vectors = np.linalg.eigh(gram)
-    return vectors[:, sizes > DEPENDENT * sizes.max()]
+    eigenvalues, vectors = np.linalg.eigh(gram)
+    return vectors[:, eigenvalues > RANK_TOLERANCE * eigenvalues.max()]

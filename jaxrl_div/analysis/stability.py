@@ -1,4 +1,4 @@
-"""Whether a linear method will diverge, computed before any training."""
+"""Predict whether a linear algorithm will diverge, before any training."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from jaxrl_div.analysis.expected_update import ExpectedUpdate, visits
+from jaxrl_div.analysis.expected_update import ExpectedUpdate, stationary_distribution
 from jaxrl_div.errors import StudyError, unknown_name
-from jaxrl_div.learners.linear.settings import ACTION_VALUES, CONTROL, LinearSettings
+from jaxrl_div.learners.finite import value_errors
+from jaxrl_div.learners.linear.moments import feature_moments
+from jaxrl_div.learners.linear.settings import LinearSettings
 from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.problems import features as matrices
 from jaxrl_div.problems import policies, solving, sources
 from jaxrl_div.problems.mdp import MDP
 
-ROUNDING = 1e-13  # in an eigenvalue, as a share of the largest
-GAMMAS = np.linspace(0, 1, 51)
+ROUNDING = 1e-13  # the rounding error of an eigenvalue, as a share of the largest
+GAMMAS = np.linspace(0, 1, 51)  # the discounts that `critical_gamma` scans
+# The settings of `linear` that `stability` takes as keywords.
 SETTINGS = (
     *("algorithm", "update", "behaviour_policy", "correction_rate", "normalise"),
     *("target_network", "target_period", "feature_params", "problem_params"),
@@ -30,13 +33,15 @@ class Stability:
     """What `jd.stability` found.
 
     Attributes:
-        spectral_radius: Of one expected update, without the directions that it never
-            moves in. With a target network, the geometric mean over a period.
+        spectral_radius: The spectral radius of one expected update, without the
+            directions that it never moves in. With a target network, it is the
+            geometric mean over the updates of a period.
         verdict: "stable", "unstable", or "marginal" at a radius of 1.
-        value_error, rms_error: Σ |V − Vπ| and its root mean square at the fixed point,
-            over the states that an episode or a sample can reach.
-        weights: The fixed point, [F] or [F, A]; NaN if there is none. An unstable
-            update has one too, and moves away from it.
+        value_error: Σ |V − Vπ| at the fixed point, over the states that an episode or a
+            sample can reach.
+        rms_error: The root mean square of V − Vπ over the same states.
+        weights: The fixed point, shape [F] or [F, A], or NaN if there is none. An
+            unstable update has one too, and moves away from it.
         values: V at the fixed point, shape [S].
     """
 
@@ -56,12 +61,16 @@ class Stability:
         """
 
         def side(gamma: float) -> int:
+            """Return 1 if the update is unstable at this discount, or else −1."""
             decay = self._update.decay(gamma)
             # Gershgorin's discs settle large tabular problems without eigenvalues.
-            own = decay.diagonal()
-            reach = abs(decay).sum(1) - abs(own) + np.maximum(-own, own - 2)
-            inside = (reach <= ROUNDING * abs(own)).all()
-            return 1 if not inside and _radius(decay)[1] == "unstable" else -1
+            centres = decay.diagonal()
+            radii = abs(decay).sum(1) - abs(centres)
+            overhang = radii + np.maximum(-centres, centres - 2)
+            if (overhang <= ROUNDING * abs(centres)).all():
+                return -1
+            _, verdict = _radius_and_verdict(decay)
+            return 1 if verdict == "unstable" else -1
 
         if side(0) > 0:
             return 0.0
@@ -80,28 +89,31 @@ def stability(
     learning_rate: float = 0.1,
     **settings: Any,
 ) -> Stability:
-    """Analyse the expected update of a linear method on a finite MDP.
+    """Analyse the expected update of a linear algorithm on a finite MDP.
 
     Args:
         problem: A built-in name, a path or a `jd.MDP`.
         features: A family's name, a matrix [S, F], or the path of one.
         policy: The policy that is bootstrapped from: "uniform", "optimal", or action
-            probabilities, [A] or [S, A]. For a control method it stands for the greedy
-            policy, and the answer holds for as long as that stays the same.
+            probabilities, [A] or [S, A]. For a control algorithm it stands for the
+            greedy policy, and the answer holds for as long as that stays the same.
         sampling: The distribution of the updated states: "uniform", probabilities [S],
             or "behaviour" for the long-run visits of `behaviour_policy`.
         gamma: The discount.
         learning_rate: The step size.
-        **settings: Of the `linear` learner: `algorithm` (by default "td"), `update`,
-            `behaviour_policy` (by default `policy`), `correction_rate`,
-            `target_network`, `target_period`, `normalise`, `feature_params`,
-            `problem_params`, and `init_weights`, whose part that no update moves stays
-            in the fixed point.
+        **settings: Further settings of the `linear` learner: `algorithm` (by default
+            "td"), `update`, `behaviour_policy` (by default `policy`),
+            `correction_rate`, `target_network`, `target_period`, `normalise`,
+            `feature_params`, `problem_params` and `init_weights`. The part of the first
+            weights that no update moves stays in the fixed point.
+
+    Returns:
+        The verdict, the spectral radius, and the fixed point with its error.
     """
     for name in settings:
-        if name not in (*SETTINGS, *LinearSettings.renamed):  # `parse` explains those
+        if name not in (*SETTINGS, *LinearSettings.renamed):  # `parse` explains these.
             raise unknown_name("setting", name, SETTINGS)
-    acting = settings.pop("behaviour_policy", None)
+    behaviour_policy = settings.pop("behaviour_policy", None)
     given = to_builtin(
         {"algorithm": "td", "gamma": gamma, "learning_rate": learning_rate} | settings
     )
@@ -112,69 +124,91 @@ def stability(
     )
     if not run.learning_rate:
         raise StudyError(
-            "learning_rate = 0 never moves the weights: it must be above 0."
+            "learning_rate = 0 never moves the weights. It must be above 0."
         )
 
-    mdp, matrix = run.mdp, run.matrix().values
-    target = _policy("policy", policy, mdp, run.gamma)
-    behaviour = (
-        target
-        if acting is None
-        else _policy("behaviour_policy", acting, mdp, run.gamma)
-    )
-    if run.algorithm not in CONTROL:
+    mdp, matrix, algorithm = run.mdp, run.matrix().values, run.definition
+    target = behaviour = _policy_table("policy", policy, mdp, run.gamma)
+    if behaviour_policy is not None:
+        behaviour = _policy_table("behaviour_policy", behaviour_policy, mdp, run.gamma)
+    if not algorithm.control:
         policies.check_coverage(behaviour, target)
     if isinstance(sampling, str) and sampling == "behaviour":
-        shares = visits(mdp, behaviour)
-        visited = solving.reachable(mdp, policy=behaviour)
+        distribution = stationary_distribution(mdp, behaviour)
+        reachable = solving.reachable(mdp, policy=behaviour)
     else:
-        shares = policies.sampling(mdp, sampling)
-        visited = solving.reachable(mdp, mdp.start + shares)
-    update = ExpectedUpdate.of(run, matrix, target, behaviour, shares)
+        distribution = policies.sampling(mdp, sampling)
+        reachable = solving.reachable(mdp, mdp.start + distribution)
+    moments = feature_moments(
+        mdp,
+        matrix,
+        target_policy=target,
+        behaviour_policy=behaviour,
+        distribution=distribution,
+        gamma=run.gamma,
+        action_values=algorithm.action_values,
+        averaging=run.averaging,
+    )
+    update = ExpectedUpdate(run, moments)
 
-    columns = mdp.num_actions if run.algorithm in ACTION_VALUES else 1
-    shape = matrix.shape[1], columns
+    shape = matrix.shape[1], algorithm.num_columns(mdp.num_actions)
     weights = _fixed_point(update, np.broadcast_to(run.start(shape)[0], shape))
-    estimates = matrix @ weights
-    values = ~mdp.terminal * (estimates * (target if columns > 1 else 1)).sum(1)
-    gaps = (values - solving.state_values(mdp, run.gamma, target))[visited]
-    radius, verdict = _radius(update.decay(run.gamma))
+    if algorithm.action_values:
+        values = (matrix @ weights * target).sum(1)
+    else:
+        weights = weights[:, 0]
+        values = matrix @ weights
+    values = ~mdp.terminal * values
+    errors = value_errors.errors(reachable, values, moments.true_values)
+    radius, verdict = _radius_and_verdict(update.decay(run.gamma))
     return Stability(
-        radius ** (1 / update.period),
-        verdict,
-        float(abs(gaps).sum()),
-        float(np.sqrt(np.square(gaps).mean())),
-        weights if run.algorithm in ACTION_VALUES else weights[:, 0],
-        values,
-        update,
+        spectral_radius=radius ** (1 / update.period),
+        verdict=verdict,
+        value_error=float(errors["value_error"]),
+        rms_error=float(errors["rms_error"]),
+        weights=weights,
+        values=values,
+        _update=update,
     )
 
 
-def _policy(name: str, given: Any, mdp: MDP, gamma: float) -> np.ndarray:
-    if isinstance(given, str) and given != "uniform":
-        if given != "optimal":
-            raise unknown_name(name, given, ["uniform", "optimal"])
+def _policy_table(name: str, policy: Any, mdp: MDP, gamma: float) -> np.ndarray:
+    """Return the probabilities [S, A] of the policy in the argument with this name."""
+    if isinstance(policy, str) and policy != "uniform":
+        if policy != "optimal":
+            raise unknown_name(name, policy, ["uniform", "optimal"])
         return np.eye(mdp.num_actions)[mdp.q_star(gamma).argmax(1)]
-    table = policies.table(name, given, mdp.num_states, mdp.num_actions)
+    table = policies.table(name, policy, mdp.num_states, mdp.num_actions)
     return np.broadcast_to(table, mdp.expected_rewards.shape)
 
 
-def _radius(decay: np.ndarray) -> tuple[float, str]:
-    """Of I − decay. The verdict is from |λ|² − 2 Re λ, which keeps small steps."""
-    rates = np.linalg.eigvals(decay)
-    if not len(rates):
+def _radius_and_verdict(decay: np.ndarray) -> tuple[float, str]:
+    """Return the spectral radius of I − decay, and whether that map is stable.
+
+    The verdict comes from |1 − λ|² − 1 = |λ|² − 2 Re λ, for the eigenvalues λ of
+    `decay`. In that form, the effect of a very small step size is not lost to rounding.
+    """
+    eigenvalues = np.linalg.eigvals(decay)
+    if not len(eigenvalues):
         return 1.0, "marginal"
-    excess = (abs(rates) ** 2 - 2 * rates.real).max()
-    verdict = "unstable" if excess > 0 else "stable"
-    marginal = abs(excess) <= ROUNDING * abs(rates).max()
-    return float(abs(1 - rates).max()), "marginal" if marginal else verdict
+    radius = float(abs(1 - eigenvalues).max())
+    excess = (abs(eigenvalues) ** 2 - 2 * eigenvalues.real).max()
+    if abs(excess) <= ROUNDING * abs(eigenvalues).max():
+        return radius, "marginal"
+    return radius, "unstable" if excess > 0 else "stable"
 
 
-def _fixed_point(update: ExpectedUpdate, first: np.ndarray) -> np.ndarray:
-    (A, b), basis = update.system(update.settings.gamma), update.basis
-    x = np.append(first, np.zeros(len(b) - first.size))
-    reduced, pull = basis.T @ A @ basis, basis.T @ (b - A @ x)
-    move = np.linalg.lstsq(reduced, pull, rcond=ROUNDING)[0]
-    if not np.allclose(reduced @ move, pull, atol=1e-6 * abs(pull).max(initial=0)):
-        return np.full(first.shape, np.nan)
-    return (x + basis @ move)[: first.size].reshape(first.shape)
+def _fixed_point(update: ExpectedUpdate, initial: np.ndarray) -> np.ndarray:
+    """Solve A x = b from the weights `initial`, moving only where updates can.
+
+    Returns:
+        Weights of the same shape, which are NaN if there is no solution.
+    """
+    (A, b), basis = update.matrices(update.settings.gamma), update.basis
+    x = np.append(initial, np.zeros(len(b) - initial.size))
+    reduced, residual = basis.T @ A @ basis, basis.T @ (b - A @ x)
+    shift = np.linalg.lstsq(reduced, residual, rcond=ROUNDING)[0]
+    tolerance = 1e-6 * abs(residual).max(initial=0)
+    if not np.allclose(reduced @ shift, residual, atol=tolerance):
+        return np.full(initial.shape, np.nan)
+    return (x + basis @ shift)[: initial.size].reshape(initial.shape)

@@ -30,5 +30,7 @@ def fair_epsilon_greedy(q: Array, epsilon: Array, *, coin: Array, bits: Array) -
     """
     candidates = jnp.where(coin < epsilon, q != -jnp.inf, greedy_actions(q))
     counts = unrolled_cumsum(candidates.astype(jnp.int32))
-    passed = (counts <= randint_from_bits(counts[-1], bits)).astype(jnp.int32)
-    return unrolled_sum(passed[:-1]).astype(jnp.int32)
+    # Take the candidate of a random rank. Its index is the number of actions before it.
+    rank = randint_from_bits(counts[-1], bits)
+    is_before = (counts <= rank).astype(jnp.int32)
+    return unrolled_sum(is_before[:-1]).astype(jnp.int32)

@@ -1,4 +1,7 @@
-"""The mathematics of one transition: unbatched, pure and jitted. Batch with `vmap`."""
+"""The mathematics of one transition, as pure, jitted functions.
+
+They take no batch axis. Apply `jax.vmap` to use one on a batch.
+"""
 
 from jaxrl_div.operators.exploration import epsilon_greedy, linear_decay
 from jaxrl_div.operators.losses import clipped_loss, huber_loss, squared_loss

@@ -1,4 +1,4 @@
-"""Choosing actions. Random numbers are arguments, so they can be drawn in bulk."""
+"""ε-greedy exploration. Random numbers are arguments, so they can be drawn in bulk."""
 
 import chex
 import jax
@@ -10,7 +10,7 @@ from jax import Array
 def epsilon_greedy(
     q: Array, epsilon: Array, *, coin: Array, random_action: Array
 ) -> Array:
-    """`random_action` if coin < ε, otherwise argmax(q); ties go to the first.
+    """Return `random_action` if coin < ε, or else argmax(q). Ties go to the first.
 
     Args:
         q: Action values, shape [A].
@@ -28,10 +28,12 @@ def epsilon_greedy(
 
 @jax.jit
 def linear_decay(count: Array, *, start: Array, end: Array, duration: Array) -> Array:
-    """start + (end − start) · count / duration, and `end` from count = duration on.
+    """Return a value that moves linearly from `start` to `end`, and then stays there.
 
-    Every argument has shape [].
+        value = start + (end − start) · min(count / duration, 1)
+
+    Every argument has shape []. With a duration of 0, the value is always `end`.
     """
     chex.assert_rank([count, start, end, duration], 0)
-    falling = start + (end - start) * count / jnp.maximum(duration, 1)
-    return jnp.where(count < duration, falling, end)
+    interpolated = start + (end - start) * count / jnp.maximum(duration, 1)
+    return jnp.where(count < duration, interpolated, end)

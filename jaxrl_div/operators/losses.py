@@ -1,4 +1,4 @@
-"""Losses of one temporal-difference error. Each maps shape [] to shape []."""
+"""Losses of one temporal-difference error δ. Each maps shape [] to shape []."""
 
 from collections.abc import Callable
 
@@ -10,21 +10,24 @@ from jax import Array
 
 @jax.jit
 def squared_loss(td_error: Array) -> Array:
-    """δ², with gradient 2δ."""
+    """Return δ², whose gradient is 2δ."""
     chex.assert_rank(td_error, 0)
     return jnp.square(td_error)
 
 
 @jax.jit
 def huber_loss(td_error: Array) -> Array:
-    """δ²/2 up to |δ| = 1, then |δ| − 1/2 (Huber, 1964). The gradient is δ, clipped."""
+    """Return δ²/2 up to |δ| = 1, and |δ| − 1/2 beyond it (Huber, 1964).
+
+    The gradient is δ, clipped to [−1, 1].
+    """
     size = jnp.abs(td_error)
     return jnp.where(size > 1, size - 0.5, 0.5 * squared_loss(td_error))
 
 
 @jax.jit
 def clipped_loss(td_error: Array) -> Array:
-    """min(δ², 1), as in the two-tricks study. It has no gradient past |δ| = 1."""
+    """Return min(δ², 1), as in the two-tricks study. Past |δ| = 1 its gradient is 0."""
     return jnp.where(jnp.abs(td_error) > 1, 1.0, squared_loss(td_error))
 
 

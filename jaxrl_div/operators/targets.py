@@ -1,15 +1,14 @@
-"""Bootstrap targets."""
+"""Bootstrap targets for action values."""
 
 import chex
 import jax
+import jax.numpy as jnp
 from jax import Array
-
-from jaxrl_div._xla import take_unchecked
 
 
 @jax.jit
 def q_learning_target(r_t: Array, discount_t: Array, q_t: Array) -> Array:
-    """Q-learning target (Watkins, 1989).
+    """Return the Q-learning target (Watkins, 1989).
 
         y = r + discount * max_a q[a]
 
@@ -29,7 +28,7 @@ def q_learning_target(r_t: Array, discount_t: Array, q_t: Array) -> Array:
 def double_q_target(
     r_t: Array, discount_t: Array, q_t: Array, *, selector_t: Array
 ) -> Array:
-    """Double Q-learning target (van Hasselt, 2010).
+    """Return the double Q-learning target (van Hasselt, 2010).
 
         y = r + discount * q[argmax(selector)]
 
@@ -47,5 +46,4 @@ def double_q_target(
     """
     chex.assert_rank([r_t, discount_t, q_t], [0, 0, 1])
     chex.assert_equal_shape([q_t, selector_t])
-    best = jax.lax.argmax(selector_t, 0, "int32")
-    return jax.lax.stop_gradient(r_t + discount_t * take_unchecked(q_t, best))
+    return jax.lax.stop_gradient(r_t + discount_t * q_t[jnp.argmax(selector_t)])

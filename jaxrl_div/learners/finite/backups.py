@@ -1,4 +1,4 @@
-"""The Bellman backup of a finite model."""
+"""The Bellman backup of a finite MDP."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,19 +13,21 @@ from jaxrl_div.learners.finite.products import product
 def expected_backup(
     transitions: Any, rewards: np.ndarray
 ) -> Callable[[Array, Array], Array]:
-    """y(s, a) = r(s, a) + γ Σ P(s′ | s, a) V(s′).
+    """Return the backup y(s, a) = r(s, a) + γ Σ P(s′ | s, a) V(s′).
 
     Args:
-        transitions: Shape [S·A, S], dense or sparse.
-        rewards: Expected rewards, shape [S, A].
+        transitions: The probabilities P, shape [S·A, S], dense or sparse.
+        rewards: The expected rewards r, shape [S, A].
 
     Returns:
         A pure function from V [S, ...] and γ [...] to y [S, A, ...].
     """
-    expect = product(transitions, rewards.shape)
+    expectation = product(transitions, rewards.shape)
 
     def backup(values: Array, gamma: Array) -> Array:
-        onward = expect(values)
-        return jnp.expand_dims(rewards, range(2, onward.ndim)) + gamma * onward
+        next_values = expectation(values)
+        return (
+            jnp.expand_dims(rewards, range(2, next_values.ndim)) + gamma * next_values
+        )
 
     return backup

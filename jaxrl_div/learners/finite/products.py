@@ -14,69 +14,77 @@ from jax import Array, lax
 from scipy import linalg, sparse
 
 from jaxrl_div._xla import materialize, take_unchecked
+from jaxrl_div.arithmetic import ceil_div
 
-Function = Callable[[Array], Array]
+LinearMap = Callable[[Array], Array]
 
-TERMS = 4, 16  # the range of the number of terms that one pass adds up
-DENSE_SHARE = 0.2  # of entries that are not zero, above which indices do not pay
+MIN_TERMS, MAX_TERMS = 4, 16  # the bounds on the terms that one pass adds up in a row
+DENSE_SHARE = 0.2  # With more nonzero entries than this, a dense product is faster.
 
 
-def product(matrix: Any, shape: tuple[int, ...] = (-1,)) -> Function:
-    """x -> matrix @ x, with its rows arranged in `shape`."""
+def product(matrix: Any, shape: tuple[int, ...] = (-1,)) -> LinearMap:
+    """Return the function x -> matrix @ x, with its result's rows in `shape`."""
     matrix = sparse.csr_array(matrix)
-    count, columns = matrix.shape
-    width = np.diff(matrix.indptr).max()
-    most = np.clip(2 * -(-matrix.nnz // count), *TERMS)
-    if count == columns and len(shape) == 1 and is_diagonal(matrix):
+    rows, columns = matrix.shape
+    longest_row = np.diff(matrix.indptr).max()
+    terms = np.clip(2 * ceil_div(matrix.nnz, rows), MIN_TERMS, MAX_TERMS)
+    if rows == columns and len(shape) == 1 and is_diagonal(matrix):
         return partial(_scaled, matrix.diagonal())
-    if width > TERMS[0] and is_dense(matrix):
+    if longest_row > MIN_TERMS and is_dense(matrix):
         return partial(_dense_product, matrix.toarray().reshape(*shape, columns))
-    if width > most:  # in stages, so that a long row such as a bias's pads no other
-        pieces, joins = _cut(matrix, -(-width // -(-width // most)))
+    if longest_row > terms:
+        # Sum in stages, so that a long row, such as a bias's, does not pad the others.
+        width = ceil_div(longest_row, ceil_div(longest_row, terms))
+        pieces, joins = _split_rows(matrix, width)
         first, second = product(pieces), product(joins, shape)
         return lambda x: second(materialize(first(x)))
-    index, values = (a.T.reshape(a.shape[1], *shape) for a in padded(matrix))
+    index, values = (a.T.reshape(a.shape[1], *shape) for a in padded_rows(matrix))
     return partial(_indexed_product, index, values)
 
 
-def lower_solve(matrix: Any) -> Function:
-    """b -> matrix⁻¹ b, for a lower triangular matrix."""
+def lower_solve(matrix: Any) -> LinearMap:
+    """Return the function b -> matrix⁻¹ b, for a lower triangular matrix."""
     matrix = sparse.csr_array(matrix)
-    unscale = sparse.diags_array(1 / matrix.diagonal())
+    inverse_diagonal = sparse.diags_array(1 / matrix.diagonal())
     if is_diagonal(matrix):
-        return product(unscale)
+        return product(inverse_diagonal)
     if is_dense(matrix + matrix.T):
         identity = np.eye(matrix.shape[0])
         inverse = linalg.solve_triangular(matrix.toarray(), identity, lower=True)
         return partial(_dense_product, inverse)
 
-    first, packets = product(unscale), _packets(unscale @ sparse.tril(matrix, -1))
+    # Forward substitution, with a packet of independent entries in each pass.
+    scale = product(inverse_diagonal)
+    packets = _packets(inverse_diagonal @ sparse.tril(matrix, -1))
 
     def substitute(x: Array, packet: Any) -> tuple[Array, None]:
         row, column, value = packet
         return x.at[row].add(-_scaled(value, take_unchecked(x, column))), None
 
-    return lambda b: lax.scan(substitute, first(b), packets)[0]
+    return lambda b: lax.scan(substitute, scale(b), packets)[0]
 
 
-def padded(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's columns and values, as two arrays of shape [rows, longest row]."""
+def padded_rows(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's columns and values, padded with 0 to [rows, longest row]."""
     lengths = np.diff(matrix.indptr)
-    held = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-    index, values = np.zeros(held.shape, np.int32), np.zeros(held.shape)
-    index[held], values[held] = matrix.indices, matrix.data
+    occupied = np.arange(max(lengths.max(), 1)) < lengths[:, None]
+    index, values = np.zeros(occupied.shape, np.int32), np.zeros(occupied.shape)
+    index[occupied], values[occupied] = matrix.indices, matrix.data
     return index, values
 
 
 def is_diagonal(matrix: sparse.csr_array) -> bool:
+    """Return whether all nonzero entries are on the diagonal."""
     return np.count_nonzero(matrix.diagonal()) == np.count_nonzero(matrix.data)
 
 
 def is_dense(matrix: sparse.csr_array) -> bool:
+    """Return whether so many entries are nonzero that a dense form is faster."""
     return matrix.nnz > DENSE_SHARE * matrix.shape[0] * matrix.shape[1]
 
 
 def _scaled(factors: Any, x: Array) -> Array:
+    """Multiply the leading axes of x by `factors`, or by one if all are equal."""
     if isinstance(factors, np.ndarray) and (factors == factors.flat[0]).all():
         return factors.flat[0] * x
     return jnp.expand_dims(factors, range(factors.ndim, x.ndim)) * x
@@ -87,12 +95,15 @@ def _dense_product(matrix: np.ndarray, x: Array) -> Array:
 
 
 def _indexed_product(index: np.ndarray, values: np.ndarray, x: Array) -> Array:
-    """Column by column: XLA does not vectorise a sum over an axis of a gather."""
-    carried = tuple(range(index.ndim - 1, index.ndim + x.ndim - 2))
-    layout = lax.GatherDimensionNumbers(carried, (0,), (0,))
+    """Add up a sparse product one term at a time, for all rows at once.
+
+    XLA would not vectorise a sum over an axis of a single gather.
+    """
+    offset_dims = tuple(range(index.ndim - 1, index.ndim + x.ndim - 2))
+    layout = lax.GatherDimensionNumbers(offset_dims, (0,), (0,))
 
     def fetch(column: np.ndarray) -> Array:
-        """`x[column]`. Unsigned indices leave XLA only one end of each to clamp."""
+        """Return `x[column]`. XLA clamps an unsigned index at only one end."""
         unsigned = column[..., None].astype(np.uint32)
         return lax.gather(
             x, unsigned, layout, (1, *x.shape[1:]), mode="promise_in_bounds"
@@ -102,12 +113,12 @@ def _indexed_product(index: np.ndarray, values: np.ndarray, x: Array) -> Array:
     return reduce(jnp.add, terms)
 
 
-def _cut(matrix: sparse.csr_array, width: int) -> tuple[sparse.csr_array, ...]:
-    """Rows cut into pieces of at most `width`, and the matrix that adds them up."""
-    counts = -(-np.diff(matrix.indptr) // width)
+def _split_rows(matrix: sparse.csr_array, width: int) -> tuple[sparse.csr_array, ...]:
+    """Return the rows in pieces of at most `width`, and the matrix that sums those."""
+    counts = ceil_div(np.diff(matrix.indptr), width)
     ends = np.append(0, counts.cumsum())
-    owner, piece = np.repeat(np.arange(len(counts)), counts), np.arange(ends[-1])
-    starts = matrix.indptr[owner] + width * (piece - ends[owner])
+    row, piece = np.repeat(np.arange(len(counts)), counts), np.arange(ends[-1])
+    starts = matrix.indptr[row] + width * (piece - ends[row])
     contents = matrix.data, matrix.indices, np.append(starts, matrix.nnz)
     return (
         sparse.csr_array(contents, (len(piece), matrix.shape[1])),
@@ -116,17 +127,22 @@ def _cut(matrix: sparse.csr_array, width: int) -> tuple[sparse.csr_array, ...]:
 
 
 def _packets(below: Any) -> tuple[np.ndarray, ...]:
-    """Rows, columns and values in equal packets, each of which needs only those before.
+    """Group a strictly lower triangular matrix's entries into packets of equal size.
 
-    A row's level is one above that of the rows it needs. No packet spans two levels.
+    A packet depends only on those before it: a row's level is one above the levels of
+    the rows that it reads, and no packet spans two levels.
+
+    Returns:
+        The entries' rows, columns and values, each of shape [packets, size].
     """
     below = sparse.csr_array(below)
     level = np.zeros(below.shape[0], int)
-    for row, needs in enumerate(np.split(below.indices, below.indptr[1:-1])):
-        level[row] = level[needs].max(initial=-1) + 1
+    for row, reads in enumerate(np.split(below.indices, below.indptr[1:-1])):
+        level[row] = level[reads].max(initial=-1) + 1
     entries = below.tocoo()
     by_level = sparse.csr_array(
         (entries.data, (level[entries.row], np.arange(below.nnz)))
     )
-    entry, values = padded(_cut(by_level, -(-below.nnz // level.max()))[0])
+    packets, _ = _split_rows(by_level, ceil_div(below.nnz, level.max()))
+    entry, values = padded_rows(packets)
     return entries.row[entry].astype(np.int32), entries.col[entry], values

@@ -1,108 +1,67 @@
-"""Settings, split into a structure that is compiled and numbers that are traced."""
+"""Turn the settings of linear runs into their structure and their hypers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from dataclasses import replace
+from typing import Any, cast
 
 import jax
 import numpy as np
-from jax import Array
 
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners import recording, value_range
-from jaxrl_div.learners.episodic import EpisodicHypers, episodic_hypers
+from jaxrl_div.learners.episodic import episodic_hypers
 from jaxrl_div.learners.finite import tabular
-from jaxrl_div.learners.linear.settings import (
-    ACTION_VALUES,
-    EPSILON_GREEDY,
-    GREEDY,
-    LinearSettings,
-)
+from jaxrl_div.learners.linear.policies import Policy
+from jaxrl_div.learners.linear.settings import EPSILON_GREEDY, GREEDY, LinearSettings
+from jaxrl_div.learners.linear.structure import Hypers, Structure
 from jaxrl_div.learners.linear.tasks import EnvTask, FiniteTask
 from jaxrl_div.learners.protocol import stack_hypers
 from jaxrl_div.problems import encoders, features, policies
 
 
-@dataclass(frozen=True)
-class Structure:
-    world: FiniteTask | EnvTask
-    algorithm: str
-    expected: bool
-    follows_behaviour: bool  # else states come from a fixed distribution
-    target_network: bool
-    behaviour_rows: int  # of its table of probabilities; 0 if it is ε-greedy
-    target_rows: int | None  # likewise 0 if it is greedy, and None on-policy
-    start_shape: tuple[int, ...]
-    points: int = 0  # of each curve
-    window: int = 0
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Of the weights."""
-        return _shape(self.world, self.algorithm)
-
-
-class Policy(NamedTuple):
-    chances: Array  # [rows, A]
-    cumulative: Array
-
-
-class Hypers(NamedTuple):
-    episodic: EpisodicHypers
-    gamma: Array
-    learning_rate: Array
-    correction_rate: Array
-    averaging: Array
-    target_period: Array
-    behaviour: Policy
-    target: Policy
-    start: tabular.WeightRange
-    known: value_range.RangeHypers
-    true_values: Array  # [S], and empty in an environment
-
-
 def group_key(settings: LinearSettings) -> Structure:
-    world = _observed(settings) if settings.env else _finite(settings)
-    behaviour, target = _policies(settings, world)
+    """Return a run's structure, without the sizes that depend on its whole group."""
+    task = _env_task(settings) if settings.env else _finite_task(settings)
+    behaviour, target = _policy_tables(settings, task)
+    algorithm = settings.definition
+    shape = task.num_features, algorithm.num_columns(task.num_actions)
     return Structure(
-        world,
-        settings.algorithm,
-        settings.expected,
+        task=task,
+        algorithm=settings.algorithm,
+        action_values=algorithm.action_values,
+        plans_next_action=algorithm.plans_next_action,
+        weights_shape=shape,
+        expected=settings.expected,
         follows_behaviour=settings.sampling == "behaviour",
         target_network=settings.has_target_network,
         behaviour_rows=len(behaviour),
         target_rows=None if settings.target is None else len(target),
-        start_shape=settings.start(_shape(world, settings.algorithm)).shape,
+        init_shape=settings.start(shape).shape,
     )
 
 
 def configure(runs: Sequence[LinearSettings]) -> tuple[Structure, Hypers]:
+    """Return the structure and the stacked hypers of runs with one `group_key`."""
     structure = group_key(runs[0])
-    if isinstance(structure.world, FiniteTask):
-        tabular.check_room(structure.world.mdp, runs)
-    hypers = stack_hypers(
-        (_hypers(settings, structure) for settings in runs), np.float64
-    )
-    points = max(recording.points_needed(s.budget, s.curve_points) for s in runs)
-    return replace(structure, points=points, window=max(s.window for s in runs)), hypers
+    if isinstance(structure.task, FiniteTask):
+        tabular.check_room(structure.task.mdp, runs)
+    hypers = stack_hypers((_hypers(run, structure) for run in runs), np.float64)
+    points = max(recording.points_needed(run.budget, run.curve_points) for run in runs)
+    window = max(run.window for run in runs)
+    return replace(structure, points=points, window=window), hypers
 
 
-def _shape(world: FiniteTask | EnvTask, algorithm: str) -> tuple[int, int]:
-    return world.num_features, world.num_actions if algorithm in ACTION_VALUES else 1
-
-
-def _finite(settings: LinearSettings) -> FiniteTask:
+def _finite_task(settings: LinearSettings) -> FiniteTask:
     mdp, matrix = settings.mdp, settings.matrix()
     if settings.sampling == "behaviour":
         return FiniteTask(mdp, matrix, mdp.start.tobytes(), settings.episode_limit)
     # Independent samples are episodes of one step.
-    return FiniteTask(
-        mdp, matrix, policies.sampling(mdp, settings.sampling).tobytes(), 1
-    )
+    start = policies.sampling(mdp, settings.sampling)
+    return FiniteTask(mdp, matrix, start.tobytes(), limit=1)
 
 
-@jax.enable_x64(False)  # parts of gymnax fail if loaded or traced with it on
-def _observed(settings: LinearSettings) -> EnvTask:
+@jax.enable_x64(False)  # Parts of gymnax fail if they are loaded or traced in float64.
+def _env_task(settings: LinearSettings) -> EnvTask:
     from jaxrl_div.problems import environment
 
     env, traced = environment.make(str(settings.env), settings.env_params)
@@ -116,69 +75,76 @@ def _observed(settings: LinearSettings) -> EnvTask:
             f"Choose {choices}."
         )
 
+    low, high = box
     needs_nonnegative = family == "raw" and bool(
         settings.averaging or settings.normalise
     )
-    if needs_nonnegative and box[0].min() < 0:
+    if needs_nonnegative and low.min() < 0:
         raise StudyError(
             f"{'averaging' if settings.averaging else 'normalising'} needs features "
-            f"that are not negative, and number {box[0].argmin()} of {env.id}'s "
-            "observation can be."
+            f"that are not negative, but entry {low.argmin()} of {env.id}'s "
+            "observation can be negative."
         )
     if family in ("raw", "rbf") and settings.averaging and settings.normalise is None:
         raise features.may_expand(f"{family} ones need not")
-    encoder = encoders.make(family, settings.feature_params, *box)
+    encoder = encoders.make(family, settings.feature_params, low, high)
     if settings.normalise:
         encoder = encoders.normalised(encoder)
     return EnvTask(env, encoder, needs_nonnegative)
 
 
-def _policies(
-    settings: LinearSettings, world: FiniteTask | EnvTask
+def _policy_tables(
+    settings: LinearSettings, task: FiniteTask | EnvTask
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The behaviour's and the target's tables. One that is not fixed has no rows."""
-    behaviour = _table("behaviour_policy", settings.behaviour, world)
-    target = _table("target_policy", settings.target, world)
+    """Return the probabilities of the behaviour policy and of the target policy."""
+    behaviour = _policy_table("behaviour_policy", settings.behaviour, task)
+    target = _policy_table("target_policy", settings.target, task)
     if len(behaviour) and settings.target is not None:
-        policies.check_coverage(behaviour, target if len(target) else behaviour + 1)
+        # A greedy target policy may come to take any action.
+        possible = target if len(target) else np.ones_like(behaviour)
+        policies.check_coverage(behaviour, possible)
     return behaviour, target
 
 
-def _table(name: str, given: Any, world: FiniteTask | EnvTask) -> np.ndarray:
-    if given in (None, GREEDY, EPSILON_GREEDY):
-        return np.zeros((0, world.num_actions))
-    states = world.mdp.num_states if isinstance(world, FiniteTask) else None
-    return policies.table(name, given, states, world.num_actions)
+def _policy_table(name: str, policy: Any, task: FiniteTask | EnvTask) -> np.ndarray:
+    """Return a policy's probabilities [rows, A]. Only a fixed policy has any rows."""
+    if policy in (None, GREEDY, EPSILON_GREEDY):
+        return np.zeros((0, task.num_actions))
+    num_states = task.mdp.num_states if isinstance(task, FiniteTask) else None
+    return policies.table(name, policy, num_states, task.num_actions)
 
 
 def _hypers(settings: LinearSettings, structure: Structure) -> Hypers:
-    world = structure.world
-    settings.most_steps(world.limit)
-    env_params, truth = {}, np.zeros(0)
-    if isinstance(world, FiniteTask):
-        policy = _table("the policy", settings.evaluated, world).tobytes() or None
-        truth = tabular.true_values(world.mdp, settings.gamma, policy)
+    task = structure.task
+    settings.most_steps(
+        task.limit
+    )  # It refuses a budget that the counters overflow on.
+    env_params, true_values = {}, np.zeros(0)
+    if isinstance(task, FiniteTask):
+        policy = _policy_table("the policy", settings.evaluated_policy, task)
+        true_values = tabular.true_values(
+            task.mdp, settings.gamma, policy.tobytes() or None
+        )
     else:
         from jaxrl_div.problems import environment
 
-        traced = environment.make(world.env.id, settings.env_params)[1]
+        _, traced = environment.make(task.env.id, settings.env_params)
         env_params = {name: np.float32(value) for name, value in traced.items()}
 
     behaviour, target = (
-        Policy._make([p, p.cumsum(1)]) for p in _policies(settings, world)
+        Policy._make([probs, probs.cumsum(1)])
+        for probs in _policy_tables(settings, task)
     )
-    episodic = episodic_hypers(
-        settings, env_params, observes_clock=world.observes_clock
-    )
+    episodic = episodic_hypers(settings, env_params, observes_clock=task.observes_clock)
     if not settings.follows_episodes:
         episodic = episodic._replace(limit_is_terminal=cast(Any, False))
     values: dict[str, Any] = dict(settings) | {
-        "known": value_range.range_hypers(settings, world.limit, clipped=False),
         "episodic": episodic,
         "averaging": settings.averaging,
-        "behaviour": behaviour,
-        "target": target,
-        "start": tabular.WeightRange(*settings.start(structure.shape)),
-        "true_values": truth,
+        "behaviour_policy": behaviour,
+        "target_policy": target,
+        "value_range": value_range.range_hypers(settings, task.limit, clipped=False),
+        "init_range": tabular.WeightRange(*settings.start(structure.weights_shape)),
+        "true_values": true_values,
     }
     return Hypers(*(values[name] for name in Hypers._fields))

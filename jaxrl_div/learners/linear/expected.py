@@ -1,4 +1,4 @@
-"""The exact expectation of the sampled update, over all states of a finite MDP."""
+"""The exact expectation of a sampled update, over all states of a finite MDP."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -10,105 +10,158 @@ from jax import Array
 
 from jaxrl_div.learners import episodic
 from jaxrl_div.learners.finite.backups import expected_backup
-from jaxrl_div.learners.finite.products import Function, product
-from jaxrl_div.learners.linear import acting
-from jaxrl_div.learners.linear.config import Hypers, Policy, Structure
-from jaxrl_div.learners.linear.settings import ACTION_VALUES, GRADIENT
-from jaxrl_div.learners.linear.state import State
+from jaxrl_div.learners.finite.products import LinearMap, product
+from jaxrl_div.learners.linear.policies import Policy
+from jaxrl_div.learners.linear.state import State, secondary_step_size
+from jaxrl_div.learners.linear.structure import Hypers, Structure
 from jaxrl_div.learners.linear.tasks import FiniteTask
 
 
-class Maps(NamedTuple):
-    estimates: Function  # Φ, which is 0 in a terminal state
-    gather: Function  # Φᵀ
-    backup: Callable[[Array, Array], Array]
-    onward: Function  # Pᵀ, from [S·A] to [S]
+class _Maps(NamedTuple):
+    """A finite task's constant matrices, as functions on arrays."""
+
+    features: LinearMap  # Φ, whose row for a terminal state is 0
+    features_transposed: LinearMap  # Φᵀ
+    backup: Callable[[Array, Array], Array]  # from V [S] and γ to r + γPV [S, A]
+    transitions_transposed: LinearMap  # Pᵀ, from [S·A] to [S]
 
 
 @lru_cache(8)
-def maps(world: FiniteTask) -> Maps:
-    mdp = world.mdp
-    features = world.matrix.values.multiply(~mdp.terminal[:, None]).tocsr()
-    backup = expected_backup(mdp.transitions, mdp.expected_rewards)
-    return Maps(
-        product(features), product(features.T), backup, product(mdp.transitions.T)
+def _maps(task: FiniteTask) -> _Maps:
+    mdp = task.mdp
+    features = task.matrix.values.multiply(~mdp.terminal[:, None]).tocsr()
+    return _Maps(
+        features=product(features),
+        features_transposed=product(features.T),
+        backup=expected_backup(mdp.transitions, mdp.expected_rewards),
+        transitions_transposed=product(mdp.transitions.T),
     )
 
 
-def tables(
-    world: FiniteTask, algorithm: str, weights: Array, gamma: Array
+def value_tables(
+    structure: Structure, weights: Array, gamma: Array
 ) -> tuple[Array, Array]:
-    """Every state's value [S], and its action values [S, A]."""
-    estimates = maps(world).estimates(weights)
-    if algorithm in ACTION_VALUES:
-        return estimates.max(1), estimates
-    return estimates[:, 0], maps(world).backup(estimates[:, 0], gamma)
+    """Return V [S] and Q [S, A] for every state of a finite task.
+
+    If the weights give action values, V is their maximum. If they give state values, Q
+    is a one-step lookahead.
+    """
+    assert isinstance(structure.task, FiniteTask)
+    maps = _maps(structure.task)
+    values = maps.features(weights)
+    if structure.action_values:
+        return values.max(1), values
+    return values[:, 0], maps.backup(values[:, 0], gamma)
 
 
-def learned(
-    structure: Structure, world: FiniteTask, hypers: Hypers, weights: Array
-) -> tuple[Array, Array]:
-    """`tables`, but SARSA under a fixed policy learns that policy's values."""
-    values, q = tables(world, structure.algorithm, weights, hypers.gamma)
-    if structure.algorithm == "sarsa" and structure.behaviour_rows:
-        values = (hypers.behaviour.chances * q).sum(1)
-    return values, q
+class Expectation:
+    """All transitions of a finite MDP at once, each weighted by its probability.
 
+    It has the operations of `sampled.Sample`, in expectation. A target has shape [S, A]
+    for action values, and [S] for state values.
 
-def learn(
-    structure: Structure, world: FiniteTask, hypers: Hypers, state: State, rate: Array
-) -> tuple[State, Array]:
-    """The state after one expected update, and all the values it started from."""
-    algorithm, model, visits = structure.algorithm, state.model, state.actor.env_state
-    estimates, gather, backup, onward = maps(world)
+    Attributes:
+        alpha: The step size α, which is 0 once the run has ended.
+        gamma: The discount γ.
+        values: The values of every state, shape [S, C].
+        behaviour_probs: The behaviour policy, shape [S, A].
+        target_probs: The target policy, shape [S, A].
+        bootstrap_q: Q̄, from the target network if any, shape [S, A]. For state values
+            it is a one-step lookahead.
+        distribution: The probability that the update falls on each value, shape [S, C].
+    """
 
-    def everywhere(policy: Policy, epsilon: Array) -> Array:
-        states = jnp.arange(len(visits), dtype=jnp.int32)
-        return jax.vmap(acting.chances, (None, None, 0, 0))(
-            policy, epsilon, states, scores
+    def __init__(
+        self, structure: Structure, hypers: Hypers, state: State, alpha: Array
+    ) -> None:
+        assert isinstance(structure.task, FiniteTask)
+        self.structure, self.hypers, self.state = structure, hypers, state
+        self.alpha, self.gamma = alpha, hypers.gamma
+        self._mdp, self._maps = structure.task.mdp, _maps(structure.task)
+        params, state_probs = state.params, state.actor.env_state
+
+        self.values = self._maps.features(params.weights)
+        _, q = value_tables(structure, params.weights, self.gamma)
+        epsilon = episodic.epsilon(hypers.episodic, state.actor)
+        self.behaviour_probs = _policy_table(hypers.behaviour_policy, epsilon, q)
+        self.target_probs = self.behaviour_probs
+        if structure.target_rows is not None:
+            self.target_probs = _policy_table(hypers.target_policy, jnp.zeros(()), q)
+
+        weights = params.bootstrap_weights
+        _, self.bootstrap_q = value_tables(structure, weights, self.gamma)
+        self.distribution = state_probs[:, None]
+        if structure.action_values:
+            self.distribution = self.distribution * self.behaviour_probs
+
+    def backup(self, values: Array) -> Array:
+        """Return E[r + γ V(s′) | s, a], shape [S, A], for state values V [S]."""
+        return self._maps.backup(values, self.gamma)
+
+    def under_policy(self, q: Array) -> Array:
+        """Return the target policy's mean of action values [S, A], shape [S]."""
+        return (self.target_probs * q).sum(1)
+
+    def secondary_values(self) -> Array:
+        """Return wᵀφ, the secondary weights' prediction in each state, shape [S, C]."""
+        weights = self.state.params.secondary_weights
+        assert weights is not None
+        return self._maps.features(weights)
+
+    def error(self, target: Array) -> Array:
+        """Return the target minus the values, shape [S, C]."""
+        return self._as_columns(target) - self.values
+
+    def toward(self, target: Array) -> Array:
+        """Return E[(target − Q(s, a)) φ], or its averaging form, shape [F, C]."""
+        error, weights = self.error(target), self.state.params.weights
+        mean_target = self.along_features(self._as_columns(target))
+        mean_features = self._maps.features_transposed(self.distribution)
+        return jnp.where(
+            self.hypers.averaging,
+            mean_target - mean_features * weights,
+            self.along_features(error),
         )
 
-    values = estimates(model.weights)
-    _, scores = tables(world, algorithm, model.weights, hypers.gamma)
-    aim = behaviour = everywhere(
-        hypers.behaviour, episodic.epsilon(hypers.episodic, state.actor)
-    )
-    if structure.target_rows is not None:
-        aim = everywhere(hypers.target, jnp.zeros(()))
+    def along_features(self, scale: Array) -> Array:
+        """Return E[scale · φ], shape [F, C], for a scale of shape [S, C]."""
+        return self._maps.features_transposed(self.distribution * scale)
 
-    bootstrap = model.weights if model.frozen is None else model.frozen
-    best, ahead = tables(world, algorithm, bootstrap, hypers.gamma)
-    worth = (aim * ahead).sum(1)
-    if algorithm in ACTION_VALUES:
-        share = visits[:, None] * behaviour
-        target = backup(worth if algorithm == "sarsa" else best, hypers.gamma)
-    else:
-        targets = {"value-iteration": ahead.max(1), "monte-carlo": hypers.true_values}
-        share, target = visits[:, None], targets.get(algorithm, worth)[:, None]
+    def along_next_features(self, scale: Array) -> Array:
+        """Return E[scale · φ′] under the target policy, for a scale of shape [S, 1]."""
+        by_action = self.distribution * scale * self.target_probs
+        by_successor = self._maps.transitions_transposed(by_action.ravel())
+        return self._maps.features_transposed(by_successor[:, None])
 
-    error = target - values
-    change = jnp.where(
-        hypers.averaging,
-        gather(share * target) - gather(share) * model.weights,
-        gather(share * error),
-    )
-    if algorithm in GRADIENT:
-        if model.correction is not None:
-            estimate = estimates(model.correction)
-            pace = jnp.where(rate > 0, hypers.correction_rate, 0)
-            correction = model.correction + pace * gather(share * (error - estimate))
-            model, error = model._replace(correction=correction), estimate
-        change -= hypers.gamma * gather(onward((share * error * aim).ravel())[:, None])
+    def apply(self, direction: Array, *, secondary: Array | None = None) -> State:
+        """Return the run's state after θ += α · `direction` and w += β · `secondary`.
 
-    if structure.follows_behaviour:
-        arrivals, ends = (
-            onward((visits[:, None] * behaviour).ravel()),
-            world.mdp.terminal,
-        )
-        visits = (
-            jnp.where(ends, 0, arrivals) + (ends * arrivals).sum() * world.mdp.start
-        )
-    model = model._replace(weights=model.weights + rate * change)
-    return state._replace(
-        model=model, actor=state.actor._replace(env_state=visits)
-    ), values
+        If the states follow the behaviour, their distribution advances by a step.
+        """
+        params, actor = self.state.params, self.state.actor
+        if secondary is not None:
+            assert params.secondary_weights is not None
+            beta = secondary_step_size(self.alpha, self.hypers.correction_rate)
+            weights = params.secondary_weights + beta * secondary
+            params = params._replace(secondary_weights=weights)
+        if self.structure.follows_behaviour:
+            actor = actor._replace(env_state=self._next_state_probs())
+        params = params._replace(weights=params.weights + self.alpha * direction)
+        return self.state._replace(params=params, actor=actor)
+
+    def _as_columns(self, target: Array) -> Array:
+        return target if self.structure.action_values else target[:, None]
+
+    def _next_state_probs(self) -> Array:
+        """Return the next step's state distribution. Episodes that end start again."""
+        by_action = self.state.actor.env_state[:, None] * self.behaviour_probs
+        arrivals = self._maps.transitions_transposed(by_action.ravel())
+        terminal = self._mdp.terminal
+        continuing = jnp.where(terminal, 0, arrivals)
+        return continuing + (terminal * arrivals).sum() * self._mdp.start
+
+
+def _policy_table(policy: Policy, epsilon: Array, q: Array) -> Array:
+    """Return a policy's probabilities [S, A], given all action values [S, A]."""
+    states = jnp.arange(len(q), dtype=jnp.int32)
+    return jax.vmap(policy.action_probs, in_axes=(None, 0, 0))(epsilon, states, q)

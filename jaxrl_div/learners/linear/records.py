@@ -1,4 +1,4 @@
-"""What a linear run records, and its results."""
+"""What a linear run records while it trains, and its results."""
 
 from typing import NamedTuple
 
@@ -8,42 +8,48 @@ from jax import Array
 
 from jaxrl_div.learners import recording, value_range
 from jaxrl_div.learners.finite import tabular
-from jaxrl_div.learners.linear import expected
-from jaxrl_div.learners.linear.agent import ERRORS, Diagnostics
-from jaxrl_div.learners.linear.config import Hypers, Structure
+from jaxrl_div.learners.linear.agent import (
+    ERRORS,
+    NOT_MEASURED,
+    Diagnostics,
+    learned_values,
+)
 from jaxrl_div.learners.linear.state import State
+from jaxrl_div.learners.linear.structure import Hypers, Structure
 from jaxrl_div.learners.linear.tasks import FiniteTask
 from jaxrl_div.learners.value_range import Range, RewardRanges
 from jaxrl_div.problems.mdp import MDP
 
 
 class Record(NamedTuple):
+    """What a run keeps of its steps."""
+
     steps: recording.Record
-    errors: Array  # [points, ERRORS]; −1 where not measured
-    rewards: RewardRanges  # seen in an environment, or all of a finite problem's
+    errors: Array  # [points, ERRORS], with NOT_MEASURED in the gaps
+    rewards: RewardRanges  # those seen in an environment, or all of a finite problem's
 
 
 def init_record(structure: Structure, hypers: Hypers) -> Record:
-    errors = jnp.full((structure.points, len(ERRORS)), -1.0, float)
-    world = structure.world
-    rewards = (
-        _rewards_of(world.mdp)
-        if isinstance(world, FiniteTask)
-        else RewardRanges.init(float)
-    )
+    """Return the record of a run before its first step."""
+    task = structure.task
+    if isinstance(task, FiniteTask):
+        rewards = _reward_ranges(task.mdp)
+    else:
+        rewards = RewardRanges.init(float)
     return Record(
-        recording.empty_record(structure.points, structure.window, float),
-        errors,
-        rewards,
+        steps=recording.empty_record(structure.points, structure.window, float),
+        errors=jnp.full((structure.points, len(ERRORS)), NOT_MEASURED, float),
+        rewards=rewards,
     )
 
 
 def record(
     structure: Structure, hypers: Hypers, old: Record, block: Diagnostics
 ) -> Record:
+    """Return the record with a block of steps added."""
     point = recording.bin_index(hypers.episodic, block.step.step, block.step.episode)
     new = old._replace(steps=recording.record(old.steps, block.step, point))
-    if isinstance(structure.world, FiniteTask):
+    if isinstance(structure.task, FiniteTask):
         return new._replace(errors=old.errors.at[point].max(block.errors, mode="drop"))
     return new._replace(rewards=old.rewards.update(block.step))
 
@@ -51,48 +57,60 @@ def record(
 def outcome(
     structure: Structure, hypers: Hypers, state: State, record: Record
 ) -> dict[str, Array]:
-    """A run's results, as docs/linear.md lists them. NaN where one does not apply."""
-    world, weights = structure.world, state.model.weights
+    """Return the results that docs/linear.md lists. One that does not apply is NaN."""
+    task, weights, actor = structure.task, state.params.weights, state.actor
     nonfinite = state.nonfinite | ~(abs(weights).max() < tabular.OVERFLOW_LIMIT)
-    curve, errors = (
-        record.steps.curve,
-        jnp.where(record.errors < 0, jnp.nan, record.errors),
-    )
+    errors = jnp.where(record.errors < 0, jnp.nan, record.errors)
     possible, _ = value_range.possible(
-        hypers.known, record.rewards, hypers.gamma, hypers.episodic.limit_is_terminal
+        hypers.value_range,
+        record.rewards,
+        hypers.gamma,
+        hypers.episodic.limit_is_terminal,
     )
     results = {
         "value_low": possible.low,
         "value_high": possible.high,
-        "steps": state.actor.steps,
-        "updates": state.actor.steps,
-        "episodes": state.actor.episodes,
+        "steps": actor.steps,
+        "updates": actor.steps,
+        "episodes": actor.episodes,
         "nonfinite": nonfinite,
         "in_episodes": hypers.episodic.in_episodes,
-        "mean_return": curve.episode_return.sum() / state.actor.episodes,
+        "mean_return": record.steps.curve.episode_return.sum() / actor.episodes,
         "weights": weights,
         **recording.results(record.steps, hypers.episodic.window, nonfinite),
         **{f"curve_{name}": errors[:, i] for i, name in enumerate(ERRORS)},
     }
     if structure.expected or not structure.follows_behaviour:
-        for name, value in results.items():
-            if name.endswith(("return", "episodes")) and name != "in_episodes":
-                results[name] = value * (jnp.nan if name.endswith("return") else 0)
-    if not isinstance(world, FiniteTask):
-        return results | tabular.no_results()
+        results = _without_episodes(results)
+    if not isinstance(task, FiniteTask):
+        return results | tabular.missing_results()
     if structure.expected:
-        paid = world.mdp.rewards
-        results["reward_min"] = jnp.asarray(paid.min(initial=0))
-        results["reward_max"] = jnp.asarray(paid.max(initial=0))
-    values, q = expected.learned(structure, world, hypers, weights)
+        results["reward_min"] = jnp.asarray(task.mdp.rewards.min(initial=0))
+        results["reward_max"] = jnp.asarray(task.mdp.rewards.max(initial=0))
+    values, q = learned_values(structure, hypers, weights)
     return results | tabular.results(
-        world.mdp, world.visited, values, q, hypers.true_values
+        task.mdp, task.reachable, values, q, hypers.true_values
     )
 
 
-def _rewards_of(mdp: MDP) -> RewardRanges:
-    """Value iteration and expected updates learn from rewards that no step has paid."""
-    ends, live = mdp.terminal[mdp.successors], ~mdp.terminal[:, None, None]
-    paid = (mdp.rewards[live & chosen] for chosen in (~ends, ends))
-    ranges = (Range(r.min(initial=0), r.max(initial=0)) for r in paid)
+def _without_episodes(results: dict[str, Array]) -> dict[str, Array]:
+    """Set returns to NaN and counts of episodes to 0, for a run with no episodes."""
+    results = dict(results)
+    for name, value in results.items():
+        if name.endswith("return"):
+            results[name] = value * jnp.nan
+        elif name.endswith("episodes") and name != "in_episodes":
+            results[name] = value * 0
+    return results
+
+
+def _reward_ranges(mdp: MDP) -> RewardRanges:
+    """Return the ranges of all of an MDP's rewards, on other steps and on last ones.
+
+    The rewards seen would not do, since value iteration and expected updates learn from
+    rewards that no step has received.
+    """
+    is_last, nonterminal = mdp.terminal[mdp.successors], ~mdp.terminal[:, None, None]
+    groups = (mdp.rewards[nonterminal & mask] for mask in (~is_last, is_last))
+    ranges = (Range(group.min(initial=0), group.max(initial=0)) for group in groups)
     return jax.tree.map(jnp.asarray, RewardRanges(*ranges))

@@ -1,97 +1,59 @@
-"""A linear run's state and random numbers."""
+"""The types of a linear run's state, and of its random numbers."""
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from jaxrl_div.learners import episodic
 from jaxrl_div.learners.episodic import ActorState
-from jaxrl_div.learners.linear.config import Hypers, Structure
-from jaxrl_div.learners.linear.tasks import FiniteTask
-from jaxrl_div.learners.protocol import PRNG_IMPL, Status
+
+NO_ACTION = -1
 
 
-class Model(NamedTuple):
-    weights: Array  # [F, A], or [F, 1] for state values
-    frozen: Array | None  # the target network
-    correction: Array | None  # TDC's second weights, which estimate the TD error
+class Params(NamedTuple):
+    """A run's weights. Each set has shape [F, C], or is None if the run lacks it."""
+
+    weights: Array  # θ
+    target_weights: Array | None  # the target network
+    secondary_weights: Array | None  # w, with which TDC predicts the TD error
+
+    @property
+    def bootstrap_weights(self) -> Array:
+        """The weights that targets come from: the target network's, or else θ."""
+        return self.weights if self.target_weights is None else self.target_weights
 
 
 class Episode(NamedTuple):
-    """What Monte Carlo keeps until the end: a row for each step."""
+    """The steps of the current episode, in a row each, for Monte Carlo."""
 
     obs: Array
     reward: Array
-    ratio: Array
+    ratio: Array  # the importance ratio ρ
 
 
 class State(NamedTuple):
-    model: Model
-    actor: ActorState  # for expected updates, its `env_state` is a distribution
-    planned: Array  # [], the action that SARSA has chosen; −1 if none
+    """Everything that one run carries from a step to the next."""
+
+    params: Params
+    actor: ActorState  # For expected updates, `env_state` is a state distribution [S].
+    next_action: Array  # [], the action that SARSA has chosen already, or NO_ACTION
     episode: Episode | None
-    length: Array  # [], of the episode so far
-    nonfinite: Array  # []
-    streams: Array  # [5, 2], the words of keys that each step number is folded into
+    episode_length: Array  # [], the number of steps in the current episode so far
+    nonfinite: Array  # [], whether the values have overflowed or become NaN
+    keys: Array  # [5, 2], the words of the keys that each step's number is folded into
 
 
 class StepNoise(NamedTuple):
-    t: Array  # []
-    dynamics_key: Array
-    restart: Any
-    choice: Array  # [2], random words
-    second_choice: Array  # of SARSA's next action, or residual gradient's second sample
-    second_key: Array
+    """A step's number, and all its random numbers, which are drawn ahead in bulk."""
+
+    t: Array  # [], counted from 0
+    dynamics_key: Array  # for the task's step
+    restart: Any  # the next episode's first state, in case this step ends one
+    action_bits: Array  # [2], the random words that choose the action
+    second_action_bits: Array  # [2], for SARSA's next action, or a second successor
+    second_dynamics_key: Array  # for a second successor
 
 
-def init(structure: Structure, hypers: Hypers, seed: Array) -> State:
-    world, algorithm = structure.world, structure.algorithm
-    first, start, key = jax.random.split(jax.random.key(seed, impl=PRNG_IMPL), 3)
-    weights = hypers.start.weights(first, structure.shape)
-    env_state, episode = world.reset(hypers.episodic.env_params, start), None
-    if structure.expected and isinstance(world, FiniteTask):
-        env_state = jnp.asarray(np.frombuffer(world.start))
-    elif algorithm == "monte-carlo":
-        obs = jnp.zeros((world.limit, *env_state.obs.shape), env_state.obs.dtype)
-        episode = Episode(obs, jnp.zeros(world.limit), jnp.zeros(world.limit))
-    return State(
-        Model(
-            weights,
-            weights if structure.target_network else None,
-            jnp.zeros_like(weights) if algorithm == "tdc" else None,
-        ),
-        episodic.init_actor(env_state, float, guarded=world.is_checked),
-        planned=jnp.int32(-1),
-        episode=episode,
-        length=jnp.int32(0),
-        nonfinite=jnp.array(False),
-        streams=jax.random.key_data(jax.random.split(key, 5)),
-    )
-
-
-def draw(structure: Structure, hypers: Hypers, state: State, t: Array) -> StepNoise:
-    """One hash for each stream. Those that go unused are never computed."""
-    dynamics, restart, choice, second_choice, second = (
-        jax.random.fold_in(jax.random.wrap_key_data(words, impl=PRNG_IMPL), t)
-        for words in state.streams
-    )
-    return StepNoise(
-        t,
-        dynamics,
-        structure.world.reset(hypers.episodic.env_params, restart),
-        jax.random.key_data(choice),
-        jax.random.key_data(second_choice),
-        second,
-    )
-
-
-def status(structure: Structure, hypers: Hypers, state: State) -> Status:
-    return episodic.status(
-        hypers.episodic,
-        state.actor,
-        nonfinite=state.nonfinite,
-        updates=state.actor.steps,
-    )
+def secondary_step_size(alpha: Array, correction_rate: Array) -> Array:
+    """Return β. It is 0 whenever the step size α is, as after the run has ended."""
+    return jnp.where(alpha > 0, correction_rate, 0)

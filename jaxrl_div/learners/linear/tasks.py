@@ -14,12 +14,13 @@ from jaxrl_div._xla import (
     categorical_from_bits,
     materialize,
     randint_from_bits,
+    take_constant,
     take_unchecked,
     uniform64_from_bits,
     unrolled_sum,
 )
-from jaxrl_div.learners.finite.products import is_dense, padded
-from jaxrl_div.problems import faults, solving
+from jaxrl_div.learners.finite.products import is_dense, padded_rows
+from jaxrl_div.problems import faults, finite_dynamics, solving
 from jaxrl_div.problems.encoders import Encoder
 from jaxrl_div.problems.matrix import Matrix
 from jaxrl_div.problems.mdp import MDP
@@ -30,151 +31,199 @@ if TYPE_CHECKING:
 
 
 class ActiveFeatures(NamedTuple):
-    """One state's features."""
+    """The K features that are active in one state."""
 
-    used: Array | None  # [K], or None for all of them in order
+    indices: Array | None  # [K], or None for all features in order
     values: Array  # [K]
 
-    def of(self, weights: Array) -> Array:
-        """Their rows of `weights`, shape [K, A]."""
-        return weights if self.used is None else take_unchecked(weights, self.used)
+    def rows(self, weights: Array) -> Array:
+        """Return these features' rows of the weights [F, C], shape [K, C]."""
+        if self.indices is None:
+            return weights
+        return take_unchecked(weights, self.indices)
 
-    def estimates(self, weights: Array) -> Array:
-        """Shape [A]. If XLA repeated this after the update, it would copy `weights`."""
-        return materialize(unrolled_sum(self.of(weights) * self.values[:, None]))
+    def dot(self, weights: Array) -> Array:
+        """Return the state's values φᵀθ, shape [C].
 
-    def add(self, weights: Array, column: Array, change: Array) -> Array:
-        if self.used is not None:
-            return add_at(weights, self.used, column, change)
-        chosen = jnp.arange(weights.shape[1], dtype=jnp.int32) == column
-        return jnp.where(chosen, weights + change[:, None], weights)
+        They are computed once. If XLA repeated the sum after the update, it would have
+        to copy the weights.
+        """
+        return materialize(unrolled_sum(self.rows(weights) * self.values[:, None]))
+
+    def add(self, weights: Array, column: Array, amounts: Array) -> Array:
+        """Return the weights with `amounts` [K] added to these rows of one column."""
+        if self.indices is not None:
+            return add_at(weights, self.indices, column, amounts)
+        in_column = jnp.arange(weights.shape[1], dtype=jnp.int32) == column
+        return jnp.where(in_column, weights + amounts[:, None], weights)
 
 
-class Place(NamedTuple):
+class FiniteState(NamedTuple):
+    """Where an episode stands in a finite MDP."""
+
     obs: Array  # [], the state's number
-    time: Array  # []
+    time: Array  # [], the number of steps since the episode began
 
 
 @dataclass(frozen=True)
 class FiniteTask:
+    """A finite MDP with a matrix of features.
+
+    Attributes:
+        mdp: The problem.
+        matrix: The features of every state, shape [S, F].
+        start_bytes: The distribution of first states, as bytes so that it is hashable.
+        limit: The most steps in an episode.
+    """
+
     mdp: MDP
     matrix: Matrix
-    start: bytes  # of the distribution of first states
+    start_bytes: bytes
     limit: int
 
     is_checked = observes_clock = False
 
     @property
     def num_actions(self) -> int:
+        """The number of actions, A."""
         return self.mdp.num_actions
 
     @property
     def num_features(self) -> int:
+        """The number of features, F."""
         return self.matrix.values.shape[1]
 
-    @cached_property
-    def visited(self) -> np.ndarray:
-        """The states that an episode or a sample can reach, over which errors count."""
-        return solving.reachable(self.mdp, self.mdp.start + np.frombuffer(self.start))
+    @property
+    def start(self) -> np.ndarray:
+        """The distribution of first states, shape [S]."""
+        return np.frombuffer(self.start_bytes)
 
     @cached_property
-    def _tables(self) -> tuple[np.ndarray | None, np.ndarray]:
+    def reachable(self) -> np.ndarray:
+        """The mask [S] of the states that an episode or a sample can reach."""
+        return solving.reachable(self.mdp, self.mdp.start + self.start)
+
+    @cached_property
+    def _feature_tables(self) -> tuple[np.ndarray | None, np.ndarray]:
+        """The fields of `ActiveFeatures` for every state, each of shape [S, K]."""
         values = self.matrix.values
-        return (None, values.toarray()) if is_dense(values) else padded(values)
+        return (None, values.toarray()) if is_dense(values) else padded_rows(values)
 
     def features(self, state: Array) -> ActiveFeatures:
-        index, values = self._tables
+        """Return the features of the state with this number."""
+        indices, values = self._feature_tables
         return ActiveFeatures(
-            None if index is None else _at(index, state), _at(values, state)
+            indices=None if indices is None else take_constant(indices, state),
+            values=take_constant(values, state),
         )
 
-    def reset(self, params: Any, key: Array) -> Place:
-        chances, bits = np.frombuffer(self.start), jax.random.key_data(key)[0]
-        states = np.flatnonzero(chances).astype(np.int32)
-        if np.ptp(chances[states]):
-            edges = chances[states].cumsum()[:-1]
-            return Place(
-                _at(states, jnp.searchsorted(edges, uniform64_from_bits(bits))),
-                jnp.int32(0),
-            )
-        return Place(_at(states, randint_from_bits(len(states), bits)), jnp.int32(0))
+    def reset(self, params: Any, key: Array) -> FiniteState:
+        """Draw the first state of an episode."""
+        bits = jax.random.key_data(key)[0]
+        states = np.flatnonzero(self.start).astype(np.int32)
+        probs = self.start[states]
+        if np.ptp(probs) == 0:  # A uniform distribution needs no search.
+            index = randint_from_bits(len(states), bits)
+        else:
+            index = jnp.searchsorted(probs.cumsum()[:-1], uniform64_from_bits(bits))
+        return FiniteState(obs=take_constant(states, index), time=jnp.int32(0))
 
-    def step(self, params: Any, key: Array, place: Place, action: Array) -> TimeStep:
-        mdp, at = self.mdp, (place.obs, action)
-        cumulative = _at(mdp.probabilities.cumsum(2), *at)
+    def step(
+        self, params: Any, key: Array, env_state: FiniteState, action: Array
+    ) -> TimeStep:
+        """Take an action, and draw its outcome with the key's first word."""
+        state, time = env_state.obs, env_state.time + 1
+        cumulative = take_constant(self.mdp.probabilities.cumsum(2), state, action)
         outcome = categorical_from_bits(cumulative, jax.random.key_data(key)[0])
-        state, time = _at(mdp.successors, *at, outcome), place.time + 1
-        reward = _at(mdp.rewards, *at, outcome)
+        next_state, reward, terminated = finite_dynamics.step(
+            self.mdp, state, action, outcome
+        )
         return TimeStep(
-            Place(state, time), reward, _at(mdp.terminal, state), time >= self.limit
+            env_state=FiniteState(next_state, time),
+            reward=reward,
+            terminated=terminated,
+            truncated=time >= self.limit,
         )
 
     def lookahead(self, weights: Array, gamma: Array, state: Array) -> Array:
-        """Each action's expected reward and next value, shape [A]."""
+        """Return E[r + γ V(s′) | s, a] for each action of one state, shape [A]."""
         mdp = self.mdp
-        going = mdp.probabilities * ~mdp.terminal[mdp.successors]
-        value = jax.vmap(jax.vmap(lambda s: self.features(s).estimates(weights)[0]))
-        onward = (_at(going, state) * value(_at(mdp.successors, state))).sum(1)
-        return _at(mdp.expected_rewards, state) + gamma * onward
+
+        def value(successor: Array) -> Array:
+            return self.features(successor).dot(weights)[0]
+
+        # A terminal successor is worth 0.
+        probs = take_constant(mdp.probabilities * ~mdp.terminal[mdp.successors], state)
+        values = jax.vmap(jax.vmap(value))(take_constant(mdp.successors, state))
+        next_value = (probs * values).sum(1)
+        return take_constant(mdp.expected_rewards, state) + gamma * next_value
 
 
 @dataclass(frozen=True)
 class EnvTask:
-    """The environment stays in single precision, as it is for DQN."""
+    """An environment, and an encoder that turns its observations into features.
+
+    The environment runs in single precision, as it does for DQN.
+
+    Attributes:
+        env: The environment.
+        encoder: The function from an observation to its active features.
+        needs_nonnegative: Whether a negative observation is a fault. That is so when
+            raw observations are the features, and are averaged or normalised.
+    """
 
     env: "Environment"
     encoder: Encoder
-    needs_nonnegative: bool = False  # observations, which are its features
+    needs_nonnegative: bool = False
 
     @property
     def is_checked(self) -> bool:
+        """Whether each step is checked for faults."""
         return self.env.is_checked or self.needs_nonnegative
 
     @property
     def observes_clock(self) -> bool:
+        """Whether the observation includes the time."""
         return self.env.observes_clock
 
     @property
     def num_actions(self) -> int:
+        """The number of actions, A."""
         return self.env.num_actions
 
     @property
     def num_features(self) -> int:
+        """The number of features, F."""
         return self.encoder.size
 
     @property
     def limit(self) -> int:
+        """The most steps in an episode."""
         return self.env.max_episode_steps
 
     def features(self, obs: Array) -> ActiveFeatures:
-        index, values = self.encoder(obs.astype(float))
-        return ActiveFeatures(
-            index if self.encoder.active < self.encoder.size else None, values
-        )
+        """Return the features of an observation."""
+        indices, values = self.encoder(obs.astype(float))
+        is_sparse = self.encoder.active < self.encoder.size
+        return ActiveFeatures(indices if is_sparse else None, values)
 
     def reset(self, params: Any, key: Array) -> Any:
+        """Draw the first state of an episode."""
         with jax.enable_x64(False):
             return self.env.reset(params, key)
 
     def step(self, params: Any, key: Array, env_state: Any, action: Array) -> TimeStep:
+        """Take an action. The reward comes back in double precision."""
         with jax.enable_x64(False):
-            move = self.env.step(params, key, env_state, action)
+            timestep = self.env.step(params, key, env_state, action)
         if self.is_checked:
-            seen = jnp.concatenate([env_state.obs, move.env_state.obs])
+            observations = jnp.concatenate([env_state.obs, timestep.env_state.obs])
             # An observation can be negative, whatever its space declares.
-            negative = (seen < 0) & self.needs_nonnegative
+            negative = (observations < 0) & self.needs_nonnegative
             fault = faults.first(
-                move.fault or faults.none(),
-                faults.of_observations(seen),
-                faults.where(negative, faults.Kind.NEGATIVE_FEATURE, seen),
+                timestep.fault or faults.none(),
+                faults.of_observations(observations),
+                faults.where(negative, faults.Kind.NEGATIVE_FEATURE, observations),
             )
-            move = move._replace(fault=fault)
-        return move._replace(reward=move.reward.astype(float))
-
-
-def _at(table: np.ndarray, *index: Array) -> Array:
-    """`table[index]`, with no lookup if that is always the same."""
-    entries = table.reshape(-1, *table.shape[len(index) :])
-    if (entries == entries[0]).all():
-        return jnp.asarray(entries[0])
-    return take_unchecked(table, index)
+            timestep = timestep._replace(fault=fault)
+        return timestep._replace(reward=timestep.reward.astype(float))
