@@ -1,6 +1,8 @@
-"""Time contenders in turn, each in a process of its own. It needs Linux.
+"""Timing contenders in turn, each in a process of its own. This needs Linux.
 
-Machines drift by tens of percent, so only figures from one race can be compared.
+A contender is one implementation under test, and a peer is a contender that is not
+ours. A machine's speed drifts by tens of percent, so only the figures from one call of
+`race` can be compared with each other.
 """
 
 import json
@@ -20,75 +22,87 @@ import psutil
 HERE = Path(__file__).parent
 CORES = sorted(os.sched_getaffinity(0))
 PEERS = "rejax==0.1.3", "flashbax==0.1.3", "gymnax==0.0.9"
-os.environ["JAXRL_DIV_CACHE"] = ""  # every compilation is paid for, as the peers' are
+os.environ["JAXRL_DIV_CACHE"] = ""  # The peers have no compilation cache either.
 
 
 class Entry(NamedTuple):
-    script: str | Path  # in contenders/, unless it is absolute
-    job: dict
-    is_peer: bool = False
+    """A contender's script, and the work that it is given."""
+
+    script: str | Path  # relative to contenders/, unless it is absolute
+    job: dict  # the keyword arguments of the script's `prepare`
+    is_peer: bool = False  # whether it runs in the peers' virtual environment
 
 
 class Timing(NamedTuple):
+    """What was measured of one contender."""
+
     rate: float  # updates per second, the median of the rounds
     compile_seconds: float
-    peak_bytes: float  # of its processes, or on an accelerator of that
+    peak_bytes: float  # of its processes, or of the accelerator if it uses one
 
 
 def race(entries, rounds, device="cpu"):
-    """{name: Timing} for {name: Entry}. While one is timed, no other computes.
+    """Time the contenders in `{name: Entry}`, and return `{name: Timing}`.
 
-    On a CPU each has one core, unless its job lists `cores`.
+    While one contender is timed, no other computes. On a CPU each is pinned to one
+    core, unless its job lists `cores`.
     """
-    names, processes, compiling = list(entries), {}, {}
+    names, processes, compile_seconds = list(entries), {}, {}
     rates, peaks = {name: [] for name in names}, {}
     with ExitStack() as stack:
+        # Contenders compile at the same time, one on each core.
         for first in range(0, len(names), len(CORES)):
-            together = names[first : first + len(CORES)]
-            for name, core in zip(together, CORES, strict=False):
+            starting = names[first : first + len(CORES)]
+            for name, core in zip(starting, CORES, strict=False):
                 cores = [core] if device == "cpu" else CORES
                 processes[name] = stack.enter_context(
                     _start(entries[name], cores, device)
                 )
-            compiling |= {name: _answer(name, processes)[0] for name in together}
+            compile_seconds |= {
+                name: _read_numbers(name, processes)[0] for name in starting
+            }
         for name in names * rounds:
-            print(file=processes[name].stdin, flush=True)
-            rate, peaks[name] = _answer(name, processes)
+            print(file=processes[name].stdin, flush=True)  # This starts a round.
+            rate, peaks[name] = _read_numbers(name, processes)
             rates[name].append(rate)
     return {
-        name: Timing(statistics.median(rates[name]), compiling[name], peaks[name])
+        name: Timing(statistics.median(rates[name]), compile_seconds[name], peaks[name])
         for name in names
     }
 
 
-def command(*words, device="cpu", quiet=False, **environment):
-    """Run `jaxrl-div`. Returns its seconds, and its peak of summed RSS."""
-    began, peak = time.perf_counter(), 0
-    words = [*words, f"--device={device}"] if words[0] == "run" else words
+def run_command(*arguments, device="cpu", quiet=False, **environment):
+    """Run `jaxrl-div`, and return its seconds and its processes' peak total RSS."""
+    start, peak = time.perf_counter(), 0
+    arguments = (
+        [*arguments, f"--device={device}"] if arguments[0] == "run" else arguments
+    )
     with psutil.Popen(
-        [sys.executable, "-m", "jaxrl_div", *words],
+        [sys.executable, "-m", "jaxrl_div", *arguments],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL if quiet else None,
         env=os.environ | environment,
     ) as process:
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess, psutil.TimeoutExpired):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
+                processes = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(p.memory_info().rss for p in processes))
                 process.wait(0.1)
     if process.returncode:
-        sys.exit(f"jaxrl-div {' '.join(map(str, words))} failed.")
-    return time.perf_counter() - began, peak
+        sys.exit(f"jaxrl-div {' '.join(map(str, arguments))} failed.")
+    return time.perf_counter() - start, peak
 
 
 def _start(entry, cores, device):
+    """Start a contender's script, which compiles and then waits for a round."""
     python = _peers_python() if entry.is_peer else sys.executable
     inherited = [] if entry.is_peer else os.environ.get("PYTHONPATH", "").split(":")
     environment = os.environ | {
         "PYTHONPATH": ":".join([str(HERE / "contenders"), *filter(None, inherited)]),
-        "OPENBLAS_NUM_THREADS": "1",  # it starts threads before a contender is pinned
+        # OpenBLAS would start its threads before the contender is pinned to a core.
+        "OPENBLAS_NUM_THREADS": "1",
         "PYTHONWARNINGS": "ignore",
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # they share the GPU
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # The contenders share the GPU.
     }
     if device == "cpu":
         environment["JAX_PLATFORMS"] = "cpu"
@@ -102,7 +116,8 @@ def _start(entry, cores, device):
     )
 
 
-def _answer(name, processes):
+def _read_numbers(name, processes):
+    """Wait for a contender's next line of output, and return the numbers on it."""
     if not (line := processes[name].stdout.readline()):
         sys.exit(f"{name} failed.")
     return [*map(float, line.split())]
@@ -110,9 +125,10 @@ def _answer(name, processes):
 
 @cache
 def _peers_python():
-    """Of an environment with the peers' packages, and behind them all of ours.
+    """Return the Python of the peers' virtual environment, creating it if necessary.
 
-    The peers need an older gymnax. They get our JAX, with its accelerator's plug-in.
+    The peers need an older gymnax than ours. Our own packages come after theirs on the
+    path, so they use our JAX, with its plug-in for the accelerator.
     """
     folder = HERE / f".venv-peers-{sys.implementation.cache_tag}"
     python, base = folder / "bin/python", {"base": folder, "platbase": folder}

@@ -1,11 +1,11 @@
-"""The planning and linear learners, beside NumPy."""
+"""Timing the `planning` and `linear` learners against NumPy."""
 
 from arena import Entry
 from interfaces import compare
 from tables import print_rows
 
 UPDATES = ["standard", "averaging"]
-PLANS = {  # the problem, and the discounts
+PLANNING = {  # Each entry gives the settings, and the values of γ.
     "51 × 51, slices": ({"features": "slices"}, [step / 20 for step in range(21)]),
     "51 × 51, tabular": ({"features": "tabular"}, [step / 20 for step in range(21)]),
     "101 × 101, tiles": (
@@ -21,8 +21,9 @@ ONLINE = {
 STEPS = 50_000
 
 
-def planning(name, options):
-    settings, gammas = PLANS[name]
+def planning_row(name, options):
+    """Time one case of `PLANNING`, and return its table row."""
+    settings, gammas = PLANNING[name]
     settings = settings | {"problem": "empty-maze"}
     runs = {"grid": {"gamma": gammas, "update": UPDATES}, "seeds": 4}
     study = {"kind": "planning", "settings": settings} | runs
@@ -30,8 +31,10 @@ def planning(name, options):
     return name, compare(study, baselines, options, study | {"seeds": 1})[1]
 
 
-def online(name, options):
-    def numpy(**job):
+def online_row(name, options):
+    """Time one case of `ONLINE`, and return its table row."""
+
+    def numpy_entry(**job):
         return Entry("numpy_online.py", {"features": ONLINE[name]["features"]} | job)
 
     def study(seeds, steps):
@@ -39,16 +42,17 @@ def online(name, options):
         return {"kind": "linear", "settings": settings, "seeds": seeds}
 
     baselines = {
-        "NumPy loop": numpy(steps=STEPS, seeds=1, vectorised=False),
-        "NumPy, vectorised": numpy(steps=2000, seeds=1000, vectorised=True),
+        "NumPy loop": numpy_entry(steps=STEPS, seeds=1, vectorised=False),
+        "NumPy, vectorised": numpy_entry(steps=2000, seeds=1000, vectorised=True),
     }
     runs = 100 if options.device == "cpu" else 1000
     return name, compare(study(runs, STEPS), baselines, options, study(25, 8192))[1]
 
 
 def main(options):
+    """Print the table of each learner."""
     for corner, row, names in (
-        ("planning, thousand sweeps/s", planning, PLANS),
-        ("linear, thousand updates/s", online, ONLINE),
+        ("planning, thousand sweeps/s", planning_row, PLANNING),
+        ("linear, thousand updates/s", online_row, ONLINE),
     ):
         print_rows(corner, (row(n, options) for n in names if options.only.search(n)))

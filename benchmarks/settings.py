@@ -1,4 +1,4 @@
-"""What each setting and diagnostic costs over plain DQN, in training time."""
+"""Measure how much training time each setting and diagnostic adds to plain DQN."""
 
 import argparse
 import os
@@ -16,7 +16,9 @@ from jaxrl_div.store.finished import TRAINING, Finished
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--checks", action="store_true", help="time the verdict's checks")
+parser.add_argument(
+    "--checks", action="store_true", help="Time the verdict's checks instead."
+)
 options = parser.parse_args()
 
 STEPS = 100_000
@@ -37,8 +39,11 @@ SETTINGS = {
 }
 
 
-def compare(base, change):
-    """The ratio of the times, and a step's time. The two take turns."""
+def cost_of_change(base, change):
+    """Return, as text, the ratio of the times with and without `change` to `base`.
+
+    The time of one step with the change follows in brackets. The two take turns.
+    """
     studies = [jd.Study(settings=s, seeds=1) for s in (base, base | change)]
     pairs = [
         [
@@ -48,22 +53,26 @@ def compare(base, change):
         for _ in range(options.rounds)
     ]
     ratio = statistics.median(changed / plain for plain, changed in pairs)
-    step = statistics.median(changed for _, changed in pairs) / base["steps"]
-    return f"{ratio:.2f} ({step * 1e6:.1f} µs)"
+    step_seconds = statistics.median(changed for _, changed in pairs) / base["steps"]
+    return f"{ratio:.2f} ({step_seconds * 1e6:.1f} µs)"
 
 
 def cost_of_checks(settings):
-    """The ratio of the training times with and without them. The two take turns."""
-    study, where = jd.Study(settings=settings, seeds=1), placement.Placement("cpu")
+    """Return, as text, the ratio of the times with and without the verdict's checks.
+
+    The two take turns.
+    """
+    study, on_cpu = jd.Study(settings=settings, seeds=1), placement.Placement("cpu")
     plans = [
-        plan.make(study, where, learner=x) for x in (DQN, replace(DQN, monitor=None))
+        plan.make(study, on_cpu, learner=learner)
+        for learner in (DQN, replace(DQN, monitor=None))
     ]
 
-    def seconds(planned):
+    def training_seconds(planned):
         events = engine.run(planned, show_progress=False)
         return sum(e.seconds[TRAINING] for e in events if isinstance(e, Finished))
 
-    pairs = ([*map(seconds, plans)] for _ in range(options.rounds))
+    pairs = ([*map(training_seconds, plans)] for _ in range(options.rounds))
     return f"{statistics.median(checked / plain for checked, plain in pairs):.3f}"
 
 
@@ -87,10 +96,10 @@ cases = {
 }
 for name in DIAGNOSTICS:
     cases[name] = MAZE if name == "true_error" else PLAIN, {"diagnostics": [name]}
-# The larger memory is full for half of the run.
+# The larger replay buffer is full for half of the run.
 cases["prioritised, capacity 1e6 ÷ 1e4"] = (
     PRIORITISED | {"capacity": 10**4},
     {"capacity": 10**6},
 )
-column = {name: compare(*case) for name, case in cases.items()}
+column = {name: cost_of_change(*case) for name, case in cases.items()}
 print_table("", {"time ÷ plain (a step)": column})

@@ -1,6 +1,6 @@
-"""Time every learner through each interface, beside the baselines.
+"""Time every learner through each of its interfaces, and compare it with baselines.
 
-It runs on JAX's default device. docs/speed.md gives the method and the latest figures.
+This runs on JAX's default device. docs/speed.md gives the method and the figures.
 """
 
 import argparse
@@ -22,16 +22,36 @@ PARTS = {
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--part", choices=PARTS, action="append", help="default: all")
-parser.add_argument("--only", type=re.compile, default="", help="a pattern for rows")
-parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--random", type=int, default=6, help="shapes to draw")
-parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-parser.add_argument("--also", type=Path, help="a peer: see contenders/protocol.py")
-parser.add_argument("--out", help="a new folder, to keep the studies' results")
+parser.add_argument(
+    "--part", choices=PARTS, action="append", help="Print this table. Default: all."
+)
+parser.add_argument(
+    "--only",
+    type=re.compile,
+    default="",
+    help="Time only the rows that match this regex.",
+)
+parser.add_argument(
+    "--rounds", type=int, default=3, help="Take the median of this many rounds."
+)
+parser.add_argument(
+    "--random", type=int, default=6, help="Draw this many random shapes."
+)
+parser.add_argument(
+    "--seed",
+    type=int,
+    default=random.randrange(10**6),
+    help="Draw the random shapes with this seed.",
+)
+parser.add_argument(
+    "--also", type=Path, help="Add this script as a peer. See contenders/protocol.py."
+)
+parser.add_argument(
+    "--out", help="Keep the built-in studies' results in this new folder."
+)
 options = parser.parse_args()
 
-options.device, name = default_device()
-describe_machine("" if options.device == "cpu" else name)
+options.device, device_name = default_device()
+describe_machine("" if options.device == "cpu" else device_name)
 for part in options.part or PARTS:
     PARTS[part](options)

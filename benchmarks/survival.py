@@ -1,6 +1,7 @@
-"""Kill a study again and again, and place it in other ways.
+"""Check that a study's results survive kills, and do not depend on where it runs.
 
-This exits with status 1 if a single bit of the results changes.
+Each scenario trains a study again in another way. The script exits with status 1 if a
+single bit of the results differs from those of an undisturbed study.
 """
 
 import argparse
@@ -23,7 +24,7 @@ import jaxrl_div as jd
 from jaxrl_div.study_spec import files
 
 MAZE = {"problem": "wall-maze", "features": "slices"}
-# Short runs, which a kill loses whole, beside long ones that need their checkpoints.
+# Each has short runs, which a kill loses entirely, and long ones that need checkpoints.
 STUDIES = {
     "dqn": jd.Study(
         settings={"env": "CartPole-v1", "capacity": 50_000},
@@ -43,13 +44,15 @@ STUDIES = {
         seeds=24,
     ),
 }
-WITHIN = {"dqn": 11, "linear": 8, "planning": 8}  # seconds. DQN is slower to start
+# DQN is slower to start than the others.
+KILL_WITHIN_SECONDS = {"dqn": 11, "linear": 8, "planning": 8}
 
 
-def start(file, out, *words, cores=CORES):
-    words = "-m", "jaxrl_div", "run", file, "--out", out, "--device=cpu", *words
+def start_command(file, out, *arguments, cores=CORES):
+    """Start `jaxrl-div run` on these cores, in a process group of its own."""
+    arguments = "-m", "jaxrl_div", "run", file, "--out", out, "--device=cpu", *arguments
     return subprocess.Popen(
-        [sys.executable, *words],
+        [sys.executable, *arguments],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
@@ -58,43 +61,54 @@ def start(file, out, *words, cores=CORES):
     )
 
 
-def finish(process):
-    said = process.communicate()[1]
-    assert process.returncode == 0, said
-    assert "warning" not in said, said
+def wait_for_success(process):
+    """Wait for a command, and check that it succeeded with no warning."""
+    stderr = process.communicate()[1]
+    assert process.returncode == 0, stderr
+    assert "warning" not in stderr, stderr
 
 
 def killed(file, out):
-    """Each kill falls anywhere in a start's first seconds, on the parent or on all."""
-    moments = random.Random(file.stem)
-    left = Counter()
+    """Start and kill the study many times, and then let it finish.
+
+    Each kill comes at a random moment in the command's first seconds. It hits either
+    the parent process alone, or the parent and all its workers.
+    """
+    rng = random.Random(file.stem)
+    files_left = Counter()
     for number in range(options.kills):
-        process = start(file, out)
-        time.sleep(moments.uniform(0, WITHIN[file.stem]))
+        process = start_command(file, out)
+        time.sleep(rng.uniform(0, KILL_WITHIN_SECONDS[file.stem]))
         assert process.poll() is None, f"it ended after {number} kills"
-        moments.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
+        rng.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
         process.communicate()
-        left.update({path.name.partition("-")[0] for path in out.rglob("*.npz")})
-    print(f"kills after which such files were there: {dict(left)}", file=sys.stderr)
-    finish(start(file, out))
+        files_left.update({path.name.partition("-")[0] for path in out.rglob("*.npz")})
+    print(
+        f"kills after which such files were there: {dict(files_left)}", file=sys.stderr
+    )
+    wait_for_success(start_command(file, out))
 
 
 def one_core(file, out):
-    finish(start(file, out, cores=CORES[:1]))
+    """Run the study on a single core."""
+    wait_for_success(start_command(file, out, cores=CORES[:1]))
 
 
 def waves(file, out):
-    finish(start(file, out, "--memory=100MB"))
+    """Run the study with so little memory that it trains one run at a time."""
+    wait_for_success(start_command(file, out, "--memory=100MB"))
 
 
 def shards(file, out):
+    """Run the study as three shards, and merge them."""
     parts = [out.with_suffix(f".{number}") for number in (1, 2, 3)]
     for number, part in enumerate(parts, 1):
-        finish(start(file, part, f"--shard={number}/3"))
+        wait_for_success(start_command(file, part, f"--shard={number}/3"))
     jd.merge(parts, out)
 
 
 def lost_worker(file, out):
+    """Run the study on a local Dask cluster, and kill one of its two workers."""
     from distributed import Client
 
     with Client(
@@ -105,36 +119,48 @@ def lost_worker(file, out):
     ) as client:
         victim = psutil.Process(min(client.run(os.getpid).values()))
         (timer := threading.Timer(15, victim.kill)).start()
-        finish(start(file, out, "--scheduler", client.scheduler.address))
+        wait_for_success(
+            start_command(file, out, "--scheduler", client.scheduler.address)
+        )
         assert not timer.is_alive(), "the study ended before the worker did"
 
 
-def differing(one, other):
-    ours, theirs = jd.load(one), jd.load(other)
-    names = [n for n in ours if ours[n].values.tobytes() != theirs[n].values.tobytes()]
-    same_table = (one / "runs.csv").read_bytes() == (other / "runs.csv").read_bytes()
-    return names + ["runs.csv"] * (not same_table)
+def differences(expected_folder, actual_folder):
+    """Return the names of the variables, and of the table, whose bytes differ."""
+    expected, actual = jd.load(expected_folder), jd.load(actual_folder)
+    names = [
+        n
+        for n in expected
+        if expected[n].values.tobytes() != actual[n].values.tobytes()
+    ]
+    table = "runs.csv"
+    if (expected_folder / table).read_bytes() != (actual_folder / table).read_bytes():
+        names.append(table)
+    return names
 
 
-if __name__ == "__main__":  # Dask's processes import this file
-    WAYS = {way.__name__: way for way in (killed, one_core, waves, shards, lost_worker)}
+if __name__ == "__main__":  # Dask's processes import this file.
+    SCENARIOS = {
+        scenario.__name__: scenario
+        for scenario in (killed, one_core, waves, shards, lost_worker)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kind", choices=STUDIES, action="append")
-    parser.add_argument("--only", choices=WAYS, action="append")
+    parser.add_argument("--only", choices=SCENARIOS, action="append")
     parser.add_argument("--kills", type=int, default=20)
     options = parser.parse_args()
     describe_machine()
     columns = {}
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["JAXRL_DIV_CACHE"] = f"{scratch}/cache"  # which kills can hit too
+        os.environ["JAXRL_DIV_CACHE"] = f"{scratch}/cache"  # Kills can damage it too.
         for kind in options.kind or STUDIES:
             file, plain = Path(scratch, f"{kind}.toml"), Path(scratch, kind)
             file.write_text(files.dumps(STUDIES[kind]))
-            finish(start(file, plain))
+            wait_for_success(start_command(file, plain))
             columns[kind] = {}
-            for name in options.only or WAYS:
-                WAYS[name](file, out := Path(scratch, f"{kind}-{name}"))
-                columns[kind][name] = ", ".join(differing(plain, out)) or "equal"
+            for name in options.only or SCENARIOS:
+                SCENARIOS[name](file, out := Path(scratch, f"{kind}-{name}"))
+                columns[kind][name] = ", ".join(differences(plain, out)) or "equal"
                 print(kind, name, columns[kind][name], file=sys.stderr, flush=True)
     print_table("against an undisturbed study", columns)
     sys.exit(any(set(column.values()) != {"equal"} for column in columns.values()))

@@ -1,4 +1,4 @@
-"""Benchmarks print Markdown, which docs/speed.md takes as it is."""
+"""Printing measurements as Markdown tables, for docs/speed.md."""
 
 import math
 import subprocess
@@ -11,41 +11,49 @@ from jaxrl_div.store.provenance import cpu_info
 
 
 def default_device():
-    """JAX's platform and the name of its device. This process keeps off the device."""
+    """Return JAX's default platform and the name of its first device.
+
+    A subprocess asks JAX, so that this process does not occupy the device.
+    """
     code = "import jax; d = jax.devices()[0]; print(d.platform, d.device_kind, sep='|')"
-    said = subprocess.check_output([sys.executable, "-c", code], text=True)
-    return said.strip().split("|")
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    return output.strip().split("|")
 
 
 def describe_machine(accelerator=""):
+    """Print the hardware and the version of JAX."""
     facts = cpu_info("model name"), f"{len(CORES)} cores", f"JAX {version('jax')}"
     print(", ".join(filter(None, [accelerator, *facts])), end="\n\n")
 
 
 def print_rows(corner, rows):
-    """A table of (name, {column: text}), each row as soon as it is there."""
+    """Print a table from pairs of (row name, {column: text}), as each one arrives.
+
+    `corner` is the heading of the first column.
+    """
     for number, (name, cells) in enumerate(rows):
-        if not number:
+        if number == 0:
             print(f"| {corner} | {' | '.join(cells)} |\n|{'---|' * (len(cells) + 1)}")
         print(f"| {name} | {' | '.join(cells.values())} |", flush=True)
     print()
 
 
 def print_table(corner, columns):
-    """A table of {column: {row: text}}."""
+    """Print a table from `{column: {row name: text}}`."""
     names = next(iter(columns.values()))
     print_rows(corner, ((n, {c: columns[c][n] for c in columns}) for n in names))
 
 
-def thousands(timing):
+def format_rate(timing):
+    """Return a timing's rate in thousands a second, or nothing if it is zero."""
     if not (rate := timing.rate / 1e3):
         return ""
     return f"{rate:,.0f}" if rate >= 20 else f"{rate:.{1 if rate >= 2 else 2}f}"
 
 
-def costs(timing):
-    """Seconds of compilation, and peak GB."""
-    seconds = f"{timing.compile_seconds:.1f} s, " * math.isfinite(
-        timing.compile_seconds
-    )
-    return f"{seconds}{timing.peak_bytes / 1e9:.2f} GB"
+def format_costs(timing):
+    """Return a timing's seconds of compilation, if it has any, and its peak GB."""
+    peak = f"{timing.peak_bytes / 1e9:.2f} GB"
+    if not math.isfinite(timing.compile_seconds):
+        return peak
+    return f"{timing.compile_seconds:.1f} s, {peak}"

@@ -1,4 +1,8 @@
-"""How often the verdict is right: on its calibration, other tasks, and against Q*."""
+"""Count how often DQN's verdict is right.
+
+The three parts are the settings on which the thresholds were calibrated, other tasks,
+and finite problems whose Q* is known. docs/verdicts.md gives the figures.
+"""
 
 import argparse
 import runpy
@@ -16,11 +20,11 @@ from jaxrl_div.store import collation
 from jaxrl_div.store.finished import Finished
 from jaxrl_div.store.labelling import runs_table
 
-KNOWN = runpy.run_path(Path(__file__).parents[1] / "tests/calibration.py")
-grid, on_grid = KNOWN["grid"], KNOWN["on_grid"]
+CALIBRATION = runpy.run_path(Path(__file__).parents[1] / "tests/calibration.py")
+grid, on_grid = CALIBRATION["grid"], CALIBRATION["on_grid"]
 
-FAST = {"target_period": 100, "steps": 60_000, "epsilon_decay": 20_000}
-OTHERS = {
+QUICK_LEARNING = {"target_period": 100, "steps": 60_000, "epsilon_decay": 20_000}
+OTHER_TASKS = {
     "CartPole, γ = 0.9": {"env": "CartPole-v1", "gamma": 0.9},
     "CartPole, γ = 0.999, no target": {
         "env": "CartPole-v1",
@@ -33,20 +37,20 @@ OTHERS = {
         "target_network": False,
         "loss": "huber",
     },
-    "MountainCar, γ = 0.9": {"env": "MountainCar-v0", "gamma": 0.9} | FAST,
-    "Acrobot, γ = 0.95": {"env": "Acrobot-v1", "gamma": 0.95} | FAST,
-    "FrozenLake": {"env": "FrozenLake-misc"} | FAST,
-    "UmbrellaChain": {"env": "UmbrellaChain-bsuite"} | FAST,
-    "SimpleBandit": {"env": "SimpleBandit-bsuite"} | FAST,
-    "BernoulliBandit": {"env": "BernoulliBandit-misc"} | FAST,
-    "DiscountingChain": {"env": "DiscountingChain-bsuite"} | FAST,
+    "MountainCar, γ = 0.9": {"env": "MountainCar-v0", "gamma": 0.9} | QUICK_LEARNING,
+    "Acrobot, γ = 0.95": {"env": "Acrobot-v1", "gamma": 0.95} | QUICK_LEARNING,
+    "FrozenLake": {"env": "FrozenLake-misc"} | QUICK_LEARNING,
+    "UmbrellaChain": {"env": "UmbrellaChain-bsuite"} | QUICK_LEARNING,
+    "SimpleBandit": {"env": "SimpleBandit-bsuite"} | QUICK_LEARNING,
+    "BernoulliBandit": {"env": "BernoulliBandit-misc"} | QUICK_LEARNING,
+    "DiscountingChain": {"env": "DiscountingChain-bsuite"} | QUICK_LEARNING,
     "DiscountingChain, bootstrapped": {
         "env": "DiscountingChain-bsuite",
         "time_limit": "bootstrap",
     }
-    | FAST,
+    | QUICK_LEARNING,
     "MetaMaze paying 1,000": {"env": "MetaMaze-misc", "env_params": {"reward": 1000.0}}
-    | FAST,
+    | QUICK_LEARNING,
     "grid paying 10,000, γ = 0.9": on_grid(1e4, gamma=0.9),
     "grid paying 0.001, γ = 0.5": on_grid(1e-3, gamma=0.5),
     "grid paying −1, no target": on_grid(-1, target_network=False),
@@ -56,25 +60,32 @@ OTHERS = {
 }
 
 
-def random_mdp(seed, scale, paying):
-    """30 states in a plane, with 3 actions of 3 successors, and no end."""
+def random_mdp(seed, scale, reward_share):
+    """Return an MDP of 30 states in a plane, which has no terminal state.
+
+    Each state has 3 actions with 3 successors each. A share `reward_share` of the
+    actions has a reward, drawn from a normal with standard deviation `scale`.
+    """
     rng, shape = np.random.default_rng(seed), (30, 3, 3)
     return jd.MDP(
         rng.dirichlet(np.ones(3), shape[:2]),
-        scale * rng.normal(size=shape[:2]) * (rng.random(shape[:2]) < paying),
+        scale * rng.normal(size=shape[:2]) * (rng.random(shape[:2]) < reward_share),
         successors=rng.integers(30, size=shape),
         coordinates=rng.uniform(0, 5, (30, 2)),
-        name=f"random, {paying:.0%} paying about {scale:g}",
+        name=f"random, {reward_share:.0%} paying about {scale:g}",
     )
 
 
-def counts(cases):
-    summary = jd.summary(KNOWN["run"](cases))
-    shown = "diverged judged still_growing sample_low sample_high value_low value_high"
-    return summary[[*shown.split(), "best_return"]]
+def verdict_counts(cases):
+    """Run six seeds of each `{name: settings}`, and summarise their verdicts."""
+    summary = jd.summary(CALIBRATION["run"](cases))
+    verdicts = ["diverged", "judged", "still_growing"]
+    values = ["sample_low", "sample_high", "value_low", "value_high", "best_return"]
+    return summary[verdicts + values]
 
 
-def against_the_truth(seed):
+def errors_against_q_star(seed):
+    """Count the accurate runs flagged and the inflated runs missed, by problem."""
     problems = [grid(0.01, 5), grid(1, 5), grid(100, 5), grid(1, 5, ends=False)]
     problems += [grid(0.05, 4, ends=False), jd.maze("G...\n.#..\n....", name="maze")]
     problems += [
@@ -97,8 +108,8 @@ def against_the_truth(seed):
         },
         seeds=[seed, seed + 1],
     )
-    where = placement.Placement("cpu")
-    planned = plan.make(study, where, learner=replace(DQN, outcome=with_true_error))
+    on_cpu = placement.Placement("cpu")
+    planned = plan.make(study, on_cpu, learner=replace(DQN, outcome=with_true_error))
     events = engine.run(planned, show_progress=False)
     batches = (event for event in events if isinstance(event, Finished))
     runs = runs_table(collation.collate_runs(study, planned.layout, batches, [], 0))
@@ -126,13 +137,15 @@ parser.add_argument(
     "--part", choices=["calibration", "others", "truth"], action="append"
 )
 parser.add_argument(
-    "--seed", type=int, default=1, help="of the runs and MDPs against Q*"
+    "--seed", type=int, default=1, help="Seed the runs and MDPs of the part `truth`."
 )
 options = parser.parse_args()
 parts = {
-    "calibration": lambda: counts({n: case[0] for n, case in KNOWN["CASES"].items()}),
-    "others": lambda: counts(OTHERS),
-    "truth": lambda: against_the_truth(options.seed),
+    "calibration": lambda: verdict_counts(
+        {n: case[0] for n, case in CALIBRATION["CASES"].items()}
+    ),
+    "others": lambda: verdict_counts(OTHER_TASKS),
+    "truth": lambda: errors_against_q_star(options.seed),
 }
 for name in options.part or parts:
     print(parts[name]().to_string(float_format="{:.3g}".format), end="\n\n")

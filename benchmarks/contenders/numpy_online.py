@@ -1,6 +1,8 @@
-"""Linear Q-learning in NumPy: a loop over runs and steps, or all runs at once.
+"""Linear Q-learning in NumPy, either as a plain loop or vectorised over the runs.
 
-Random numbers are drawn ahead, and nothing is recorded.
+The plain loop draws its random numbers ahead. Neither version records anything.
+In both environments every reward is −1, and `features` returns the indices of the
+active features. `step` takes one state, and `step_all` takes an array of them.
 """
 
 import math
@@ -14,6 +16,8 @@ ALPHA, GAMMA, EPSILON = 0.1, 0.99, 0.1
 
 
 class Maze:
+    """The empty maze, in which a state is the number of a square."""
+
     actions, limit = 4, 1000
 
     def __init__(self, features):
@@ -35,8 +39,11 @@ class Maze:
     step_all = step
 
 
-class Car:
-    """MountainCar with 8 tilings of 8 × 8. A state is position + i · velocity."""
+class MountainCar:
+    """MountainCar with 8 tilings of 8 × 8 tiles.
+
+    A state is the complex number position + i · velocity.
+    """
 
     actions, limit, size = 3, 200, 8 * 81
     tilings = np.arange(8)
@@ -64,54 +71,58 @@ class Car:
         return x + 1j * v * (x > -1.2), x >= 0.5
 
 
-def one_run(world, rng, steps):
-    theta = np.zeros((world.size, world.actions))
-    state, time = world.reset(rng, None), 0
-    here = world.features(state)
-    share = 1 / len(here)
-    draws = rng.random(steps).tolist(), rng.integers(world.actions, size=steps).tolist()
+def train_one(env, rng, steps):
+    """Train one run, with a Python loop over its steps."""
+    theta = np.zeros((env.size, env.actions))
+    state, episode_step = env.reset(rng, None), 0
+    active = env.features(state)
+    feature_value = 1 / len(active)
+    draws = rng.random(steps).tolist(), rng.integers(env.actions, size=steps).tolist()
     for coin, random_action in zip(*draws, strict=True):
-        q = theta[here].sum(0)
+        q = theta[active].sum(0)
         action = random_action if coin < EPSILON else q.argmax()
-        state, ended = world.step(state, action)
-        there, time = world.features(state), time + 1
-        onward = 0 if ended else GAMMA * theta[there].sum(0).max()
-        theta[here, action] += ALPHA * share * (share * (onward - q[action]) - 1)
-        if ended or time == world.limit:
-            state, time = world.reset(rng, None), 0
-            there = world.features(state)
-        here = there
-
-
-def all_runs(world, rng, steps, seeds):
-    theta, runs = np.zeros((seeds * world.size, world.actions)), np.arange(seeds)
-    first = runs[:, None] * world.size
-    state, time = world.reset(rng, seeds), np.zeros(seeds, int)
-    for _ in range(steps):
-        here = world.features(state) + first
-        share, q = 1 / here.shape[1], theta.take(here.T, 0).sum(0)
-        explores = rng.random(seeds) < EPSILON
-        action = np.where(
-            explores, rng.integers(world.actions, size=seeds), q.argmax(1)
+        state, terminated = env.step(state, action)
+        next_active, episode_step = env.features(state), episode_step + 1
+        next_value = 0 if terminated else GAMMA * theta[next_active].sum(0).max()
+        theta[active, action] += (
+            ALPHA * feature_value * (feature_value * (next_value - q[action]) - 1)
         )
-        state, ended = world.step_all(state, action)
-        onward = theta.take((world.features(state) + first).T, 0).sum(0).max(1)
-        error = share * (GAMMA * onward * ~ended - q[runs, action]) - 1
-        theta[here, action[:, None]] += ALPHA * share * error[:, None]
-        over = ended | (time + 1 == world.limit)
-        state = np.where(over, world.reset(rng, seeds), state)
-        time = np.where(over, 0, time + 1)
+        if terminated or episode_step == env.limit:
+            state, episode_step = env.reset(rng, None), 0
+            next_active = env.features(state)
+        active = next_active
+
+
+def train_all(env, rng, steps, seeds):
+    """Train all runs together, with their weights stacked in one array."""
+    theta, runs = np.zeros((seeds * env.size, env.actions)), np.arange(seeds)
+    row_offset = runs[:, None] * env.size
+    state, episode_step = env.reset(rng, seeds), np.zeros(seeds, int)
+    for _ in range(steps):
+        active = env.features(state) + row_offset
+        feature_value, q = 1 / active.shape[1], theta.take(active.T, 0).sum(0)
+        explores = rng.random(seeds) < EPSILON
+        action = np.where(explores, rng.integers(env.actions, size=seeds), q.argmax(1))
+        state, terminated = env.step_all(state, action)
+        next_value = theta.take((env.features(state) + row_offset).T, 0).sum(0).max(1)
+        error = feature_value * (GAMMA * next_value * ~terminated - q[runs, action]) - 1
+        theta[active, action[:, None]] += ALPHA * feature_value * error[:, None]
+        done = terminated | (episode_step + 1 == env.limit)
+        state = np.where(done, env.reset(rng, seeds), state)
+        episode_step = np.where(done, 0, episode_step + 1)
 
 
 def prepare(features, steps, seeds, vectorised):
-    world = Car() if features == "tiles" else Maze(features)
+    """Return a function that trains the runs. There is nothing to compile."""
+    env = MountainCar() if features == "tiles" else Maze(features)
 
     def train():
         rng = np.random.default_rng(0)
         if vectorised:
-            all_runs(world, rng, steps, seeds)
-        for _ in range(0 if vectorised else seeds):
-            one_run(world, rng, steps)
+            train_all(env, rng, steps, seeds)
+        else:
+            for _ in range(seeds):
+                train_one(env, rng, steps)
         return steps * seeds
 
     return train, float("nan")

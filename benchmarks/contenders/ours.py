@@ -1,16 +1,17 @@
-"""jaxrl_div, through `jd.run` or the pure functions. Each is timed from the outside."""
+"""This project, through `jd.run` or the pure functions. Whole calls are timed."""
 
 import time
 
 from protocol import serve
 
 
-def through_run(study):
+def prepare_run(study):
+    """Prepare to time `jd.run`. A first call starts the workers and compiles."""
     import jax.numpy as jnp
 
     import jaxrl_div as jd
 
-    jnp.ones(3).sum()  # as in a notebook, JAX has started, with no flags of ours
+    jnp.ones(3).sum()  # This starts JAX without our flags, as a notebook would.
     first = jd.run(study, progress=False)
 
     def train():
@@ -19,20 +20,21 @@ def through_run(study):
     return train, first.compile_seconds / max(first.workers, 1)
 
 
-def through_train(study, schedule):
+def prepare_pure_dqn(study, schedule):
+    """Prepare to time `jd.dqn.train`."""
     import jaxrl_div as jd
 
     structure, hypers = jd.dqn.configure(**study.settings)
 
     def train():
-        found = jd.dqn.train(structure, hypers, study.seed_list, schedule=schedule)
-        return int(found["updates"].sum())
+        results = jd.dqn.train(structure, hypers, study.seed_list, schedule=schedule)
+        return int(results["updates"].sum())
 
-    return train, first_call_extra(train)
+    return train, compile_seconds_of(train)
 
 
-def through_loop(study, schedule):
-    """The linear learners have no public pure function. This is the one they run."""
+def prepare_pure_loop(study, schedule):
+    """Prepare to time the loop of a linear learner, which has no public function."""
     import jax
     import numpy as np
 
@@ -40,39 +42,43 @@ def through_loop(study, schedule):
     from jaxrl_div.learners import loop, schedules
 
     learner, seeds = study.spec.load(), np.uint32(study.seed_list)
-    side_by_side = schedules.side_by_side(schedule, jax.default_backend())
+    vectorized = schedules.side_by_side(schedule, jax.default_backend())
     pure = jax.jit(loop.train, static_argnums=(0, 1), static_argnames="vectorized")
     with loop.numerics(learner):
-        found = list(groups.group_cells(learner, study.cells))
+        all_groups = list(groups.group_cells(learner, study.cells))
 
     def train_group(cells, structure, hypers):
         hypers = jax.tree.map(lambda leaf: leaf.repeat(len(seeds), 0), hypers)
         runs = hypers, np.tile(seeds, len(cells))
         with loop.numerics(learner):
-            _, outcome = pure(learner, structure, *runs, vectorized=side_by_side)
+            _, outcome = pure(learner, structure, *runs, vectorized=vectorized)
             return int(outcome["updates"].sum())
 
     def train():
-        return sum(train_group(*group) for group in found)
+        return sum(train_group(*group) for group in all_groups)
 
-    return train, first_call_extra(train)
+    return train, compile_seconds_of(train)
 
 
-def first_call_extra(function):
-    clock = [time.perf_counter()]
+def compile_seconds_of(function):
+    """Return how much longer a function's first call takes than its second."""
+    times = [time.perf_counter()]
     for _ in range(2):
         function()
-        clock.append(time.perf_counter())
-    return (clock[1] - clock[0]) - (clock[2] - clock[1])
+        times.append(time.perf_counter())
+    return (times[1] - times[0]) - (times[2] - times[1])
 
 
 def prepare(study, pure=False, schedule=None):
+    """Prepare a study, given as the keyword arguments of `jd.Study`."""
     import jaxrl_div as jd
 
     study = jd.Study(**study)
     if not pure:
-        return through_run(study)
-    return (through_train if study.kind == "dqn" else through_loop)(study, schedule)
+        return prepare_run(study)
+    if study.kind == "dqn":
+        return prepare_pure_dqn(study, schedule)
+    return prepare_pure_loop(study, schedule)
 
 
 serve(prepare)

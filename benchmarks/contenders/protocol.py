@@ -1,8 +1,11 @@
-"""How a contender talks to `arena.py`. It runs in any environment, ours or a peer's.
+"""How a contender talks to `arena.py`. This works in our environment and a peer's.
 
-A contender is a script that calls `serve(prepare)`. `prepare(**job)` compiles, and
-returns a function that trains, with the seconds that compiling took. That function
-returns how many updates it made.
+A contender is a script that calls `serve(prepare)`. The function `prepare(**job)`
+compiles, and returns a pair: a function `train`, and the seconds that compiling took.
+Each call of `train()` trains once, and returns the number of updates that it made.
+
+For DQN, the job has the keys env, hidden, batch_size, capacity, conv, steps and seeds.
+`conventional.py` is an example.
 """
 
 import json
@@ -15,8 +18,10 @@ import psutil
 
 
 def serve(prepare):
+    """Prepare the job in `sys.argv`, and then time one round for each line of input."""
     job = json.loads(sys.argv[1])
-    os.sched_setaffinity(0, job.pop("cores"))  # before JAX sizes its thread pools
+    # This must come before JAX chooses the sizes of its thread pools.
+    os.sched_setaffinity(0, job.pop("cores"))
     if "TenActions" in sys.argv[1]:
         import ten_actions
 
@@ -24,33 +29,42 @@ def serve(prepare):
     train, compile_seconds = prepare(**job)
     print(compile_seconds, flush=True)
     for _ in sys.stdin:
-        began = time.perf_counter()
+        start = time.perf_counter()
         updates = train()
-        print(updates / (time.perf_counter() - began), peak_bytes(), flush=True)
+        print(updates / (time.perf_counter() - start), peak_bytes(), flush=True)
 
 
 def peak_bytes():
-    """On the accelerator if one is used, and otherwise over this process's family."""
+    """Return the peak memory of the accelerator, or else of this process tree."""
     jax = sys.modules.get("jax")
     if jax and jax.default_backend() != "cpu":
         return jax.devices()[0].memory_stats()["peak_bytes_in_use"]
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    reports = (Path(f"/proc/{each.pid}/status").read_text() for each in family)
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    reports = (Path(f"/proc/{p.pid}/status").read_text() for p in processes)
     return 1024 * sum(int(text.split("VmHWM:")[1].split()[0]) for text in reports)
 
 
-def compiled(function, *arguments):
-    """`jit(function)`, whose first result counts updates, and its compilation time."""
+def compile_and_time(function, *arguments):
+    """Compile a function whose first result counts updates.
+
+    Returns:
+        The pair that `prepare` must return.
+    """
     import jax
 
-    began = time.perf_counter()
+    start = time.perf_counter()
     program = jax.jit(function).lower(*arguments).compile()
-    seconds = time.perf_counter() - began
+    seconds = time.perf_counter() - start
     return lambda: int(jax.block_until_ready(program(*arguments))[0].sum()), seconds
 
 
 def compile_over_seeds(train_one, seeds):
-    """`jit(vmap(train_one))`, as the peers run. It returns (updates, weights)."""
+    """Compile `jit(vmap(train_one))` for this many seeds, which is how the peers run.
+
+    `train_one(key)` returns its number of updates, and its weights.
+    """
     import jax
 
-    return compiled(jax.vmap(train_one), jax.random.split(jax.random.PRNGKey(0), seeds))
+    return compile_and_time(
+        jax.vmap(train_one), jax.random.split(jax.random.PRNGKey(0), seeds)
+    )

@@ -1,10 +1,12 @@
-"""CartPole with five copies of each action. Both versions of gymnax can run it."""
+"""An environment with ten actions, which works in our gymnax and in the peers'."""
 
 import gymnax
 from gymnax.environments import CartPole, spaces
 
 
 class TenActions(CartPole):
+    """CartPole with five copies of each of its two actions."""
+
     num_actions = 10
 
     def action_space(self, params=None):
@@ -15,7 +17,8 @@ class TenActions(CartPole):
 
 
 def register():
+    """Make `gymnax.make("TenActions")` return this environment."""
     if hasattr(gymnax, "register"):
         gymnax.register("TenActions", TenActions)
-    else:  # the peers' version
+    else:  # The peers' older gymnax has no `register`.
         gymnax.make = lambda name: (TenActions(), TenActions().default_params)

@@ -1,10 +1,11 @@
-"""rejax's DQN, set to our network, batch and update rate, with evaluation off."""
+"""The DQN of rejax, with our network, batch and rate of updates, and no evaluation."""
 
 from protocol import compile_over_seeds, serve
 
 
 def prepare(env, hidden, batch_size, capacity, conv, steps, seeds):
-    if conv:  # it has no such network
+    """Compile the training of this many seeds."""
+    if conv:  # rejax has no convolutional network.
         return lambda: 0, float("nan")
 
     from flax import linen
