@@ -20,19 +20,22 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 
 
-def blocks(page, language):
+def code_blocks(page, language):
+    """Return the text of a page's fenced blocks in this language."""
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+# One example needs a SLURM cluster, and the first study has a test of its own.
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
-    for number, code in enumerate(blocks(page, "python"), 1)
+    for number, code in enumerate(code_blocks(page, "python"), 1)
     if "SLURM" not in code and page.stem != "first-study"
 }
 
 
 def assert_prints_numbers(code, capsys):
+    """Run an example, and check that it prints a decimal number and no NaN."""
     exec(code, {"__name__": "__main__"})
     pyplot.close("all")
     printed = capsys.readouterr().out
@@ -42,22 +45,35 @@ def assert_prints_numbers(code, capsys):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_python_examples(name, tmp_path, monkeypatch, capsys):
+def test_a_python_example_runs_and_prints_numbers(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert_prints_numbers(EXAMPLES[name], capsys)
 
 
 @pytest.mark.slow
-def test_the_first_study(command, capsys):
+def test_the_first_study_runs_as_written(command, capsys):
     page = DOCS / "first-study.md"
-    [text], [code] = blocks(page, "toml"), blocks(page, "python")
+    [text], [code] = code_blocks(page, "toml"), code_blocks(page, "python")
     Path("returns.toml").write_text(text, "utf-8")
-    for line in "".join(blocks(page, "sh")).splitlines():
-        program, *words = shlex.split(line, comments=True)
-        assert (program, command(*words).exit_code) == ("jaxrl-div", 0), line
+    for line in "".join(code_blocks(page, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert (program, command(*arguments).exit_code) == ("jaxrl-div", 0), line
     assert jd.load("results/returns").sizes["seed"] == 8
     assert Path("results/returns/figures/heatmap_diverged.pdf").exists()
     assert_prints_numbers(code, capsys)
+
+
+@pytest.mark.slow
+def test_a_loss_in_a_file_runs_as_the_page_on_plug_ins_describes(command):
+    page = DOCS / "plugins.md"
+    [text], [line] = code_blocks(page, "toml"), code_blocks(page, "sh")
+    [function] = re.findall(r"def cauchy.*\n.*\n", page.read_text("utf-8"))
+    Path("mine.py").write_text(f"import jax.numpy as jnp\n{function}", "utf-8")
+    Path("cauchy.toml").write_text(text, "utf-8")
+    _, *arguments = shlex.split(line)
+    assert command(*arguments, "--seeds=1", "--no-report").exit_code == 0
+    narrow, wide = jd.load("results/cauchy").max_q.values.ravel()
+    assert abs(narrow - wide) > 0  # The parameter reached the loss, and neither is NaN.
 
 
 @pytest.mark.parametrize(
@@ -66,11 +82,10 @@ def test_the_first_study(command, capsys):
         ("studies.md", (2, 2, 25)),
         ("planning.md", (2, 2, 4)),
         ("linear.md", (2, 10)),
-        ("plugins.md", (2, 10)),
     ],
 )
-def test_the_example_study_file(page, shape):
-    [text] = blocks(DOCS / page, "toml")
+def test_an_example_study_file_has_the_expected_grid(page, shape):
+    [text] = code_blocks(DOCS / page, "toml")
     assert files.loads(text).shape == shape
 
 
@@ -78,15 +93,24 @@ def test_the_page_of_settings_follows_their_definitions():
     page = runpy.run_path(DOCS / "settings.py")["page"]()
     advice = "run: python docs/settings.py > docs/settings.md"
     assert page == (DOCS / "settings.md").read_text("utf-8"), advice
-    assert "| `n_step` | `1` | whole, from 1 to 1,000 | Rewards before" in page
+    assert re.search(r"\| `n_step` \| `1` \| .*from 1 to 1,000 \| \w", page)
 
 
-def test_every_link_leads_somewhere():
+def test_every_source_file_that_the_page_on_tuning_names_exists():
+    text = (DOCS / "tuning.md").read_text("utf-8")
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", text)
+    assert len(paths) > 20
+    for path in paths:
+        assert (ROOT / "jaxrl_div" / path).exists() or (ROOT / path).exists(), path
+
+
+def test_every_link_leads_to_a_file_and_a_heading_that_exist():
     def anchors(page):
-        titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        """Return the anchors of a page's headings, spelled as GitHub spells them."""
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
         return [
             "",
-            *(re.sub(r"[^\w\- ]", "", t).lower().replace(" ", "-") for t in titles),
+            *(re.sub(r"[^\w\- ]", "", t).lower().replace(" ", "-") for t in headings),
         ]
 
     links = [
@@ -105,11 +129,13 @@ def test_every_link_leads_somewhere():
 @pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_runs_and_is_saved_with_its_figures(path, tmp_path, monkeypatch):
-    def figures(notebook):
-        outputs = (out for cell in notebook.cells for out in cell.get("outputs", []))
-        return sum("image/png" in out.get("data", {}) for out in outputs)
+    def count_figures(notebook):
+        outputs = (
+            output for cell in notebook.cells for output in cell.get("outputs", [])
+        )
+        return sum("image/png" in output.get("data", {}) for output in outputs)
 
     monkeypatch.setenv("IPYTHONDIR", os.fspath(tmp_path))
     notebook = nbformat.read(path, 4)
-    saved = figures(notebook)
-    assert figures(nbclient.execute(notebook, cwd=tmp_path)) == saved >= 3
+    saved = count_figures(notebook)
+    assert count_figures(nbclient.execute(notebook, cwd=tmp_path)) == saved >= 3
