@@ -1,3 +1,5 @@
+"""Run the command as `python -m jaxrl_div`."""
+
 from jaxrl_div.cli import app
 
 app(prog_name="jaxrl-div")

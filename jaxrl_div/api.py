@@ -1,4 +1,4 @@
-"""The functions that join the sweep engine, the analysis and the report.
+"""The top-level functions, which join the sweep engine, the analysis and the report.
 
 Heavy libraries are imported late, so that bad input is refused before they load.
 """
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxrl_div.errors import StudyError, unknown_name, warn
-from jaxrl_div.execution import placement
 from jaxrl_div.execution.placement import Placement
+from jaxrl_div.execution.placement import parse as parse_placement
 from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.studies import BUILT_IN
 from jaxrl_div.study_spec import files, overrides
@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from jaxrl_div.report.tables import Table
 
 PathLike = str | os.PathLike[str]
-Report = tuple["Table", "Judged | None"]
+Report = tuple[
+    "Table", "Judged | None"
+]  # The summary, and the claims if there are any.
 
 
 def run(
@@ -48,37 +50,44 @@ def run(
     Args:
         study: A built-in study's name, the path of a study file, or a `Study`.
         out: A folder for the results, figures and page. Runs are stored there as they
-            finish, and those that it has are not computed again.
+            finish, and those that it already holds are not trained again.
         device: "cpu", "gpu" or "tpu". The default is JAX's.
-        schedule: "cpu" is a worker process for each core, and "accelerator" one `vmap`
-            for each group. The default suits the device.
+        schedule: With "cpu", each core has a worker process. With "accelerator", each
+            group of runs that share a compilation is one `vmap`. The default suits the
+            device.
         progress: Whether to show progress on standard error.
-        memory: The most to use, in bytes or as text such as "8GB". On accelerators it
-            is for each device.
+        memory: The most memory to use, in bytes or as text such as "8GB". On
+            accelerators the limit applies to each device.
         shard: "I/N" or (I, N), to run only the I-th of N fixed shares.
         client: A Dask client, or its scheduler's address, to run on that cluster.
         workers: How many worker processes to use, as far as they fit in memory. It
             chooses the CPU schedule. The default is one for each available core.
-        fresh: Whether to move the results that `out` has into a subfolder, and start
-            again.
+        fresh: Whether to move the results in `out` to a subfolder, and start again.
         report: Whether to draw the figures and the page in `out`.
 
     Raises:
         StudyError: For bad input, before anything is compiled or written.
         MemoryError: If the memory runs out during training.
     """
-    where = placement.parse(device, schedule, memory, shard, client, workers)
+    placement = parse_placement(
+        device=device,
+        schedule=schedule,
+        memory=memory,
+        shard=shard,
+        client=client,
+        workers=workers,
+    )
     study = find(study)
     if out is None:
-        with _ready(study, where) as where:
+        with _start_workers(study, placement) as placement:
             from jaxrl_div import running
 
-            return running.in_memory(study, where, progress)
+            return running.run_in_memory(study, placement, progress=progress)
 
+    path = _absolute(out)
     results, _ = run_and_report(
-        study, path := _path(out), where, progress, fresh=fresh, report=report
+        study, path, placement, progress=progress, fresh=fresh, report=report
     )
-
     if results is None or results["finished"].size > study.num_runs:
         from jaxrl_div.store import collation
 
@@ -89,31 +98,33 @@ def run(
 def run_and_report(
     study: Study,
     path: Path,
-    where: Placement,
-    progress: bool,
+    placement: Placement,
     *,
+    progress: bool,
     fresh: bool = False,
     report: bool = True,
 ) -> tuple["xr.Dataset | None", Report | None]:
-    """Run a study in a folder, and return all its results and what its page says.
+    """Run a study in a folder, and return all the folder's results and its report.
 
-    A shard of a large study gives neither. There is no page either for a shard that has
-    no runs, or if `report` is false.
+    Both are None for a shard of a large study. The report is also None for a shard that
+    has no runs, and if `report` is false.
     """
-    with _ready(study, where) as where:
+    with _start_workers(study, placement) as placement:
         from jaxrl_div.store import folders
 
         with folders.offering_fresh(), folders.locked(path, fresh=fresh) as folder:
-            whole = folder.admit(study)
+            combined_study = folder.admit(study)
 
             from jaxrl_div import running
             from jaxrl_div.report import cleanup
 
-            planned = running.planned_for(folder, study, where)
+            planned = running.plan_missing_runs(folder, study, placement)
             if fresh:
-                running.afresh(folder, planned, progress)
-            is_unchanged = not planned.work and folder.is_up_to_date(whole)
-            results = running.in_folder(folder, whole, planned, progress)
+                running.set_results_aside(folder, planned, progress=progress)
+            is_unchanged = not planned.work and folder.is_up_to_date(combined_study)
+            results = running.run_in_folder(
+                folder, combined_study, planned, progress=progress
+            )
             if report and results is not None and results["finished"].any():
                 return results, write_report(results, path, (), study)
             if not is_unchanged or cleanup.predates_results(path):
@@ -122,26 +133,31 @@ def run_and_report(
 
 
 def load(folder: PathLike) -> "xr.Dataset":
-    """The results stored in a folder. It warns if runs are missing, and names them."""
+    """Return the results stored in a folder, with a warning if any runs are missing."""
     from jaxrl_div.store import collation
 
-    return _said_if_partial(collation.load(_path(folder)))
+    return _warn_if_incomplete(collation.load(_absolute(folder)))
 
 
 def merge(folders: Iterable[PathLike], out: PathLike) -> "xr.Dataset":
-    """Join the shards of a study, which stay as they are. It warns as `load` does."""
-    return _said_if_partial(merge_and_report(folders, out)[0])
+    """Join the shards of a study in the folder `out`, and return its results.
+
+    The shards' folders are not changed. A warning names any runs that are missing.
+    """
+    return _warn_if_incomplete(merge_and_report(folders, out)[0])
 
 
 def merge_and_report(
     folders: Iterable[PathLike], out: PathLike
 ) -> tuple["xr.Dataset", Report]:
+    """Join the shards of a study in `out`, and return its results and its report."""
     from jaxrl_div import running
     from jaxrl_div.store.folders import locked
 
-    if isinstance(folders, str | os.PathLike) or not (paths := [*map(_path, folders)]):
+    is_one_path = isinstance(folders, str | os.PathLike)
+    if is_one_path or not (paths := [_absolute(folder) for folder in folders]):
         raise StudyError(f"merge takes a list of folders, not {folders!r}.")
-    with locked(_path(out)) as folder:
+    with locked(_absolute(out)) as folder:
         results = running.merge(paths, folder)
         return results, write_report(results, folder.path)
 
@@ -153,13 +169,13 @@ def study(
     only: Mapping[str, Any] | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Study:
-    """A built-in study or a study file, changed as the command's options would.
+    """Return a built-in study or a study file, changed as the command's options would.
 
     Args:
         source: A built-in study's name, the path of a study file, or a `Study`.
-        seeds: In place of its own.
+        seeds: A number of seeds or a list of them, in place of the study's own.
         only: For some axes, the label to keep or a list of them, as `--only`.
-        settings: To fix for every run, over any axis, as `--set`.
+        settings: Values to fix for every run, even if an axis varies them, as `--set`.
     """
     tables = [to_builtin(table or {}) for table in (only, settings)]
     for name, table in zip(("only", "settings"), tables, strict=True):
@@ -169,9 +185,9 @@ def study(
 
 
 def find(study: Study | PathLike) -> Study:
-    """The study that a name or path stands for."""
+    """Return the checked study that a name, a path or a `Study` stands for."""
     if isinstance(study, Study):
-        study = replace(study)  # afresh, in case its tables were edited in place
+        study = replace(study)  # Its tables may have been edited in place.
     else:
         if not isinstance(study, str | os.PathLike):
             raise StudyError(f"expected a name, a path or a jd.Study, not {study!r}.")
@@ -185,8 +201,10 @@ def find(study: Study | PathLike) -> Study:
     return study
 
 
-def plan(study: Study, path: Path, where: Placement, *, fresh: bool = False) -> "Plan":
-    """Check everything that could refuse the study, and size it. Nothing is written."""
+def plan(
+    study: Study, path: Path, placement: Placement, *, fresh: bool = False
+) -> "Plan":
+    """Check a study against its folder, and return its plan. Nothing is written."""
     from jaxrl_div import running
     from jaxrl_div.execution.executors import dask
     from jaxrl_div.store import folders
@@ -194,29 +212,30 @@ def plan(study: Study, path: Path, where: Placement, *, fresh: bool = False) -> 
     with folders.offering_fresh():
         folder = folders.destination(path, fresh=fresh)
         folder.admit(study)
-        with dask.connected(where.client) as client:
-            return running.planned_for(folder, study, where._replace(client=client))
+        with dask.connect(placement.client) as client:
+            connected = placement._replace(client=client)
+            return running.plan_missing_runs(folder, study, connected)
 
 
 def write_report(
     results: "xr.Dataset",
     folder: Path,
     formats: Collection[str] = (),
-    asked: Study | None = None,
+    requested: Study | None = None,
 ) -> Report:
-    """Draw the figures and the page, and return what `summarise` does."""
+    """Draw the figures and the page in a folder, and return the report's contents."""
     from jaxrl_div.report import page
 
-    report = summarise(results, folder, asked)
+    report = summarise(results, folder, requested)
     page.write(results, folder, *report, formats)
     return report
 
 
-def summarise(results: "xr.Dataset", folder: Path, asked: Study | None) -> Report:
-    """Return the summary of a folder's results, and the claims as `claims` does."""
+def summarise(results: "xr.Dataset", folder: Path, requested: Study | None) -> Report:
+    """Return the summary table of a folder's results, and their judged claims."""
     from jaxrl_div.report import tables
 
-    table, judged = tables.summarise(results), claims(results, asked, folder)
+    table, judged = tables.summarise(results), claims(results, requested, folder)
     if judged is not None and judged.part is not None:
         runs, seeds = judged.part["finished"].size, judged.part.sizes["seed"]
         note = (
@@ -228,12 +247,13 @@ def summarise(results: "xr.Dataset", folder: Path, asked: Study | None) -> Repor
 
 
 def claims(
-    results: "xr.Dataset", asked: Study | None = None, folder: Path | None = None
+    results: "xr.Dataset", requested: Study | None = None, folder: Path | None = None
 ) -> "Judged | None":
-    """Return the claims that the study names, judged if its settings are the published.
+    """Return the published claims that the study names, or None if it names none.
 
-    They are judged on the runs of `asked` if those are finished, and otherwise on the
-    seeds that are complete in `folder`.
+    They are judged only if the study has the published settings. The judgement uses the
+    runs of `requested` if those are finished, and otherwise the seeds that are complete
+    in `folder`.
     """
     from jaxrl_div.report.claims import judge_finished_part
 
@@ -241,25 +261,28 @@ def claims(
     published = find(name) if name in BUILT_IN else None
     if published is None or published.kind != results.attrs["kind"]:
         return None
-    return judge_finished_part(results, published, asked, folder)
+    return judge_finished_part(results, published, requested, folder)
 
 
 @contextmanager
-def _ready(study: Study, where: Placement) -> Iterator[Placement]:
-    """With its cluster connected, or its first workers on their way."""
+def _start_workers(study: Study, placement: Placement) -> Iterator[Placement]:
+    """Start the first local workers or connect to the cluster, before JAX loads here.
+
+    The placement that is yielded has a Dask client in place of a scheduler's address.
+    """
     from jaxrl_div.execution.executors import dask, processes
 
-    if where.may_be_local_workers:
-        processes.warm_up(study, where.memory, where.workers)
-    with dask.connected(where.client) as client:
-        yield where._replace(client=client)
+    if placement.may_use_local_workers:
+        processes.warm_up(study, placement.memory, placement.workers)
+    with dask.connect(placement.client) as client:
+        yield placement._replace(client=client)
 
 
-def _path(folder: PathLike) -> Path:
+def _absolute(folder: PathLike) -> Path:
     return Path(folder).expanduser().absolute()
 
 
-def _said_if_partial(results: "xr.Dataset") -> "xr.Dataset":
+def _warn_if_incomplete(results: "xr.Dataset") -> "xr.Dataset":
     from jaxrl_div.analysis import missing_runs
 
     if lines := missing_runs.describe_missing(results):

@@ -16,7 +16,8 @@ import typer
 
 from jaxrl_div import api
 from jaxrl_div.errors import StudyError, StudyWarning, unknown_name
-from jaxrl_div.execution import cache, placement, process, stopping
+from jaxrl_div.execution import cache, process, stopping
+from jaxrl_div.execution.placement import parse as parse_placement
 from jaxrl_div.report import FORMATS
 from jaxrl_div.store import outputs
 from jaxrl_div.studies import BUILT_IN
@@ -25,9 +26,9 @@ from jaxrl_div.study_spec import files, overrides
 if TYPE_CHECKING:
     from jaxrl_div.execution.plan import Plan
 
-REPORT_BYTES = 2_000_000  # typical figures and page
-GO_ON = "What is stored is safe, and the same command goes on from there."
-GO_ON_AFTER_FRESH = "What is stored is safe. To go on, leave out --fresh."
+REPORT_BYTES = 2_000_000  # The typical size of the figures and the page.
+RESUME_HINT = "What is stored is safe, and the same command goes on from there."
+RESUME_HINT_AFTER_FRESH = "What is stored is safe. To go on, leave out --fresh."
 
 app = typer.Typer(
     help="Find out when and why value-based reinforcement learning diverges.",
@@ -65,7 +66,7 @@ def list_studies() -> None:
 
 @app.command()
 def show(study: StudyArgument) -> None:
-    """Print a study as a study file to start from."""
+    """Print a study as a TOML file that you can copy and edit."""
     with _exit_status():
         if study in BUILT_IN:
             print(BUILT_IN[study].read_text("utf-8"), end="")
@@ -81,7 +82,7 @@ def run(
         _option("--out", "DIR", "Where results go. Default: results/<study name>."),
     ] = None,
     seeds: Annotated[
-        str | None, _option("--seeds", "N|A-B", "Seeds 1 to N, or A to B.")
+        str | None, _option("--seeds", "N|A-B", "Run the seeds 1 to N, or A to B.")
     ] = None,
     fixed: Annotated[
         list[str] | None,
@@ -92,31 +93,38 @@ def run(
         _option("--only", "AXIS=LABEL", "Keep this label of an axis. Repeatable."),
     ] = None,
     device: Annotated[
-        str | None, _option("--device", "cpu|gpu|tpu", "Default: JAX's own choice.")
+        str | None,
+        _option(
+            "--device", "cpu|gpu|tpu", "The kind of device. Default: JAX's choice."
+        ),
     ] = None,
     schedule: Annotated[
         str | None,
         _option(
             "--schedule",
             "cpu|accelerator",
-            "A worker for each core, or one vmap a group. Default: suits the device.",
+            "Use a worker process for each core (cpu), or one vmap for each group of "
+            "runs (accelerator). Default: the one that suits the device.",
         ),
     ] = None,
     memory: Annotated[
         str | None,
         _option(
-            "--memory", "SIZE", "The most to use, such as 8GB. Default: what is free."
+            "--memory", "SIZE", "The memory limit, such as 8GB. Default: what is free."
         ),
     ] = None,
     shard: Annotated[
-        str | None, _option("--shard", "I/N", "Run the I-th of N shares, for `merge`.")
+        str | None,
+        _option("--shard", "I/N", "Run the I-th of N shares. `merge` joins them."),
     ] = None,
     scheduler: Annotated[
         str | None, _option("--scheduler", "ADDRESS", "Run on this Dask cluster.")
     ] = None,
     workers: Annotated[
         str | None,
-        _option("--workers", "N", "CPU worker processes. Default: one for each core."),
+        _option(
+            "--workers", "N", "The number of CPU workers. Default: one for each core."
+        ),
     ] = None,
     fresh: Annotated[
         bool,
@@ -129,28 +137,40 @@ def run(
     ] = False,
     dry_run: Annotated[
         bool,
-        typer.Option("--dry-run", help="Print runs, compilations, memory and disk."),
+        typer.Option(
+            "--dry-run",
+            help="Print the runs, compilations, memory and disk needed, and stop.",
+        ),
     ] = False,
 ) -> None:
-    """Run a study or go on with it, store its results and draw its report."""
-    with _exit_status(GO_ON_AFTER_FRESH if fresh else GO_ON), cache.for_the_command():
+    """Run or resume a study, store its results and draw its report."""
+    resume_hint = RESUME_HINT_AFTER_FRESH if fresh else RESUME_HINT
+    with _exit_status(resume_hint), cache.enable_for_command():
         chosen = overrides.apply(
             api.find(study), seeds=seeds, only=only or [], fixed=fixed or []
         )
-        where = placement.parse(device, schedule, memory, shard, scheduler, workers)
-        # The jobs of an array run at once, and a folder takes one at a time.
-        share = ".shard-{}-of-{}".format(*where.shard) if shard else ""
-        folder = out or Path("results", _folder_name(chosen.name) + share)
-        if where.device == "cpu":  # our own process can leave a GPU untouched
+        placement = parse_placement(
+            device=device,
+            schedule=schedule,
+            memory=memory,
+            shard=shard,
+            client=scheduler,
+            workers=workers,
+        )
+        # The jobs of an array run at once, so each shard needs a folder of its own.
+        suffix = ".shard-{}-of-{}".format(*placement.shard) if shard else ""
+        folder = out or Path("results", _folder_name(chosen.name) + suffix)
+        if placement.device == "cpu":  # JAX then leaves any GPU untouched.
             os.environ["JAX_PLATFORMS"] = "cpu"
         path = folder.expanduser()
         if dry_run:
-            _print_plan(api.plan(chosen, path, where, fresh=fresh), folder, fresh)
+            plan = api.plan(chosen, path, placement, fresh=fresh)
+            _print_plan(plan, folder, is_fresh=fresh)
             return
-        results, said = api.run_and_report(
-            chosen, path, where, True, fresh=fresh, report=not no_report
+        results, summary = api.run_and_report(
+            chosen, path, placement, progress=True, fresh=fresh, report=not no_report
         )
-        if not where.share(chosen.num_runs).any():
+        if not placement.in_shard(chosen.num_runs).any():
             print(
                 f"There is nothing to do: shard {shard} has none of the study's "
                 f"{chosen.num_runs:,} runs."
@@ -159,9 +179,8 @@ def run(
         if results is None:
             print(f"The shard is stored in {folder}. Join all of them with `merge`.")
             return
-        _print_report(
-            said or api.summarise(results, path, chosen), folder, not no_report
-        )
+        summary = summary or api.summarise(results, path, chosen)
+        _print_report(summary, folder, has_page=not no_report)
         if (others := results["finished"].size - chosen.num_runs) > 0:
             print(f"It covers the whole folder, which has {others:,} runs more.")
 
@@ -175,7 +194,8 @@ def merge(
 ) -> None:
     """Join the shards of one study, and name any runs that are missing."""
     with _exit_status():
-        _print_report(api.merge_and_report(folders, out)[1], out)
+        _, summary = api.merge_and_report(folders, out)
+        _print_report(summary, out)
 
 
 @app.command()
@@ -183,7 +203,9 @@ def report(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
     formats: Annotated[
         list[str] | None,
-        _option("--format", "pdf|svg", "Save the figures so too. Repeatable."),
+        _option(
+            "--format", "pdf|svg", "Also save the figures in this format. Repeatable."
+        ),
     ] = None,
 ) -> None:
     """Redraw the figures and the page from stored results, finished or not."""
@@ -199,31 +221,39 @@ def report(
 
 
 @contextmanager
-def _exit_status(go_on: str = GO_ON) -> Iterator[None]:
-    """2 for bad input, 130 when interrupted, and 1 for a failure of the machine."""
+def _exit_status(resume_hint: str = RESUME_HINT) -> Iterator[None]:
+    """Turn errors into one line of text and an exit status, and print warnings plainly.
+
+    The status is 2 for bad input, 130 after an interruption, and 1 for a failure of the
+    machine. The last two add `resume_hint` to their message.
+    """
     try:
         with (
             stopping.handling(signal.default_int_handler, signal.SIGTERM),
             warnings.catch_warnings(),
         ):
             warnings.simplefilter("default", StudyWarning)
-            warnings.showwarning = _warn
+            warnings.showwarning = _print_warning
             yield
     except StudyError as error:
         _fail(f"error: {error}", 2)
     except KeyboardInterrupt:
-        _fail(f"interrupted. {go_on}", 130)
+        _fail(f"interrupted. {resume_hint}", 130)
     except BrokenExecutor:
-        _fail(f"error: a worker was killed, perhaps for lack of memory. {go_on}", 1)
+        _fail(
+            f"error: a worker was killed, perhaps for lack of memory. {resume_hint}", 1
+        )
     except MemoryError as error:
-        _fail(f"error: {str(error).rstrip('.') or 'the memory ran out'}. {go_on}", 1)
+        _fail(
+            f"error: {str(error).rstrip('.') or 'the memory ran out'}. {resume_hint}", 1
+        )
     except BrokenPipeError:
-        raise  # typer ends quietly
+        raise  # Typer then exits quietly.
     except OSError as error:
-        _fail(f"error: {str(error).rstrip('.')}. {go_on}", 1)
+        _fail(f"error: {str(error).rstrip('.')}. {resume_hint}", 1)
 
 
-def _warn(message: Warning | str, *where: object, **others: object) -> None:
+def _print_warning(message: Warning | str, *location: object, **others: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
@@ -233,11 +263,12 @@ def _fail(message: str, status: int) -> None:
 
 
 def _folder_name(name: str) -> str:
-    """A study's name as one path component."""
+    """Return a study's name in a form that is safe as one component of a path."""
     return re.sub(r"[^\w.\- ]", "_", name).strip(". ")[:60] or "study"
 
 
-def _print_plan(plan: "Plan", folder: Path, is_fresh: bool) -> None:
+def _print_plan(plan: "Plan", folder: Path, *, is_fresh: bool) -> None:
+    """Print what `--dry-run` shows."""
     from rich.filesize import decimal
 
     from jaxrl_div.store import fresh
@@ -245,27 +276,21 @@ def _print_plan(plan: "Plan", folder: Path, is_fresh: bool) -> None:
     study = plan.study
     factors = [f"{len(axis.labels)} {axis.name}" for axis in study.axes]
     factors.append(f"{len(study.seed_list)} seeds")
-    if plan.side_by_side:
-        how = (
-            f"{plan.num_tasks:,} batches, each one vmap on {len(plan.devices)} of them"
-        )
-    else:
-        how = (
-            "a Dask cluster"
-            if plan.placement.client
-            else f"{plan.workers} worker processes"
-        )
-    left = f", of which {plan.num_runs:,} to do" * (plan.num_runs < study.num_runs)
-    print(f"runs          {study.num_runs:,} ({' × '.join(factors)}){left}")
+    runs = f"{study.num_runs:,} ({' × '.join(factors)})"
+    if plan.num_runs < study.num_runs:
+        runs += f", of which {plan.num_runs:,} to do"
+    print(f"runs          {runs}")
     print(f"compilations  {len(plan.work):,}")
-    print(f"device        {plan.devices[0].platform}, {how}")
+    for assignment in plan.assignments:
+        print(f"device        {assignment.describe()}")
     print(f"memory        about {decimal(plan.memory_bytes)}")
     print(f"disk          about {decimal(plan.disk_bytes + REPORT_BYTES)} in {folder}")
     if is_fresh and (aside := fresh.destination(folder.expanduser())):
         print(f"fresh         the earlier results would move to {aside}")
 
 
-def _print_report(report: api.Report, folder: Path, has_page: bool = True) -> None:
+def _print_report(report: api.Report, folder: Path, *, has_page: bool = True) -> None:
+    """Print the summary and the claims, and say where to find the rest."""
     from jaxrl_div.report import terminal
 
     terminal.show(*report)

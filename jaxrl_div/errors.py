@@ -8,19 +8,20 @@ from pathlib import Path
 
 
 class StudyError(ValueError):
-    """Bad input. The message names the cause; the command exits with status 2."""
+    """An error in the user's input, on which the command exits with status 2."""
 
 
 class StudyWarning(UserWarning):
-    """Runs are missing, or some stored work has to be done again."""
+    """A warning that runs are missing, or that stored work has to be done again."""
 
 
 def warn(message: str, callers: int = 1) -> None:
+    """Give a `StudyWarning` that points at the code `callers` frames up the stack."""
     warnings.warn(message, StudyWarning, stacklevel=1 + callers)
 
 
 def unknown_name(what: str, name: object, known: Iterable[object]) -> StudyError:
-    """The error for a name that is not among `known`, with the nearest that is."""
+    """Return the error for a name that is not in `known`, with the closest match."""
     choices = {str(choice).lower(): str(choice) for choice in known}
     nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
     if nearest:
@@ -34,7 +35,7 @@ def unknown_name(what: str, name: object, known: Iterable[object]) -> StudyError
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Whatever goes wrong with a user's file is bad input, and names the file."""
+    """Turn any failure to read a user's file into a `StudyError` that names it."""
     try:
         yield
     except StudyError as error:

@@ -1,4 +1,4 @@
-"""From a study to its results, in memory or in a folder that may have some already."""
+"""Take a study to its results, in memory or in a folder that may hold some already."""
 
 import sys
 from collections.abc import Sequence
@@ -8,10 +8,11 @@ from pathlib import Path
 import xarray as xr
 
 from jaxrl_div.errors import StudyError
-from jaxrl_div.execution import engine, fingerprints, plan, stopping
-from jaxrl_div.execution.events import Ended, Event
+from jaxrl_div.execution import engine, fingerprints, stopping
+from jaxrl_div.execution.events import Event, TaskEnded
 from jaxrl_div.execution.placement import Placement
 from jaxrl_div.execution.plan import Plan
+from jaxrl_div.execution.plan import make as make_plan
 from jaxrl_div.store import collation, columns, folders, fresh
 from jaxrl_div.store.finished import Finished
 from jaxrl_div.store.folders import Folder
@@ -20,98 +21,116 @@ from jaxrl_div.study_spec import joining
 from jaxrl_div.study_spec.study import Study
 
 
-def in_memory(study: Study, placement: Placement, progress: bool) -> xr.Dataset:
-    planned = plan.make(study, placement)
-    with closing(engine.run(planned, show_progress=progress)) as events:
+def run_in_memory(study: Study, placement: Placement, *, progress: bool) -> xr.Dataset:
+    """Train a study and return its results, without a results folder."""
+    plan = make_plan(study, placement)
+    with closing(engine.run(plan, show_progress=progress)) as events:
         batches = (event for event in events if isinstance(event, Finished))
         return collation.collate_runs(
-            study, planned.layout, batches, planned.fingerprints, planned.workers
+            study, plan.layout, batches, plan.fingerprints, plan.num_workers
         )
 
 
-def planned_for(folder: Folder, study: Study, placement: Placement) -> Plan:
-    """Of the runs that the folder lacks. `study` has been admitted to it."""
-    planned = plan.make(
+def plan_missing_runs(folder: Folder, study: Study, placement: Placement) -> Plan:
+    """Return a plan for the runs that a folder lacks. It must have admitted the study.
+
+    Raises:
+        StudyError: If the new runs cannot join the stored ones, or do not fit.
+    """
+    plan = make_plan(
         study, placement, stored=folder.has(study), unfinished=folder.unfinished(study)
     )
-    if planned.work and (reason := folders.outdated(folder.sources)):
+    if plan.work and (reason := folders.outdated(folder.sources)):
         contents = "runs of release 0.5 or earlier, which new ones cannot join"
         raise folders.conflict(folder.path, contents, reason)
-    fingerprints.check_unchanged(folder, planned)
-    if planned.work:
+    fingerprints.check_unchanged(folder, plan)
+    if plan.work:
         advice = "Make room, or store less: lower `curve_points`, or split the study."
-        folders.check_room(folder.path, planned.disk_bytes, advice)
-    return planned
+        folders.check_room(folder.path, plan.disk_bytes, advice)
+    return plan
 
 
-def afresh(folder: Folder, planned: Plan, progress: bool) -> None:
-    """Move the folder's results aside, now that nothing can refuse the study."""
-    _ = planned.fingerprints  # This traces the user's code, which may still fail.
-    if (aside := fresh.set_aside(folder.path)) and progress:
-        print(f"The earlier results are now in {aside}", file=sys.stderr)
+def set_results_aside(folder: Folder, plan: Plan, *, progress: bool) -> None:
+    """Move the folder's results aside, once nothing can refuse the planned study."""
+    _ = plan.fingerprints  # This traces the user's code, which may still fail.
+    if (destination := fresh.set_aside(folder.path)) and progress:
+        print(f"The earlier results are now in {destination}", file=sys.stderr)
 
 
-def in_folder(
-    folder: Folder, whole: Study, planned: Plan, progress: bool
+def run_in_folder(
+    folder: Folder, combined_study: Study, plan: Plan, *, progress: bool
 ) -> xr.Dataset | None:
-    """The results of `whole`, or None if a shard of a large study is left in pieces."""
-    study, sources = planned.study, folder.with_runs()
+    """Train the planned runs, store them as they finish, and write the results file.
+
+    Args:
+        folder: A results folder that this process has locked.
+        combined_study: The planned study, joined with the one that the folder holds.
+        plan: The runs to train.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The results of `combined_study`. For a shard of a large study it returns None,
+        and the runs stay in the journal until the shards are merged.
+    """
+    study, sources = plan.study, folder.with_runs()
     folder.adopt_tables()
     stored = folder.has(study)
     if progress and stored.any():
-        said = f"{stored.sum():,} of {study.num_runs:,} runs are stored already"
-        print(said, file=sys.stderr)
-    if planned.work or not sources:
-        journal = Journal.of(folder.path, study, planned.layout, planned.fingerprints)
+        message = f"{stored.sum():,} of {study.num_runs:,} runs are stored already"
+        print(message, file=sys.stderr)
+    if plan.work or not sources:
+        journal = Journal.of(folder.path, study, plan.layout, plan.fingerprints)
         journal = folder.open(journal)
         sources = [*(source for source in sources if source is not journal), journal]
-        with stopping.deferred() as stop:
+        with stopping.deferred() as should_stop:
             events = engine.run(
-                planned, show_progress=progress, checkpoints=journal.path, stop=stop
+                plan,
+                show_progress=progress,
+                checkpoint_folder=journal.path,
+                should_stop=should_stop,
             )
             with closing(events):
-                journal.record(
-                    map(_for_the_journal, events), at_once=planned.side_by_side
-                )
-    covered = stored | planned.placement.share(study.num_runs)
-    if planned.is_large and not covered.all():
-        return None  # each shard's results would be as long as the whole study's
-    return collation.commit(folder, whole, sources, planned.workers)
+                journal.record(map(_journal_entry, events), at_once=plan.stores_at_once)
+    covered = stored | plan.placement.in_shard(study.num_runs)
+    if plan.is_large and not covered.all():
+        return None  # Each shard's results file would be as large as the whole study's.
+    return collation.commit(folder, combined_study, sources, plan.num_workers)
 
 
-def _for_the_journal(event: Event | None) -> Finished | Path | None:
-    if isinstance(event, Ended):
-        return event.spent
+def _journal_entry(event: Event | None) -> Finished | Path | None:
+    """Return the runs to store, or the checkpoint to remove, that an event holds."""
+    if isinstance(event, TaskEnded):
+        return event.obsolete_checkpoint
     return event if isinstance(event, Finished) else None
 
 
 def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
-    """Into a claimed folder, which keeps the runs that it has."""
-    sources, whole = folder.with_runs(), None
+    """Merge the runs at `paths` into a locked folder, which keeps those that it has."""
+    sources, combined = folder.with_runs(), None
     for path in paths:
         is_target = path.exists() and path.samefile(folder.path)
-        theirs = (folder if is_target else Folder(path)).shown()
-        sources += [source for source in theirs if source not in sources]
+        shard_sources = (folder if is_target else Folder(path)).shown()
+        sources += [source for source in shard_sources if source not in sources]
         try:
-            own = folders.combined_study(theirs)
-            whole = joining.join(whole, own) if whole else own
-            fingerprints.check_agree(sources)
+            study = folders.combined_study(shard_sources)
+            combined = joining.join(combined, study) if combined else study
+            fingerprints.check_sources_agree(sources)
         except StudyError as error:
             raise StudyError(
                 f"{path} (here) is not of the same study as the folders before it "
                 f"(there): {error}."
             ) from None
-    assert whole is not None
-    recent = [s for s in sources if not s.outdated and s.finished.any()]
-    if recent and (reason := folders.outdated(sources)):
+    assert combined is not None
+    has_recent_runs = any(not s.outdated and s.finished.any() for s in sources)
+    if has_recent_runs and (reason := folders.outdated(sources)):
         raise StudyError(
             "some of these folders have runs of release 0.5 or earlier, which newer "
             f"ones cannot join: {reason}. Run those shards again with --fresh."
         )
-    whole = folder.admit(whole)
+    combined = folder.admit(combined)
     layout = columns.merge_layouts(source.layout for source in sources)
-    needed = columns.bytes_on_disk(layout, whole.num_runs)
+    needed = columns.bytes_on_disk(layout, combined.num_runs)
     folders.check_room(folder.path, needed, "Make room, or merge elsewhere.")
-    (folder.path / folders.JOURNALS).mkdir(exist_ok=True)  # marks the folder as ours
+    (folder.path / folders.JOURNALS).mkdir(exist_ok=True)  # It marks a results folder.
     folder.adopt_tables()
-    return collation.commit(folder, whole, sources)
+    return collation.commit(folder, combined, sources)

@@ -1,3 +1,5 @@
+"""Short ways to step, train, plan and compile, which many tests share."""
+
 from functools import partial
 
 import jax
@@ -17,39 +19,43 @@ AGENTS = {
 
 @partial(jax.jit, static_argnums=(0, 3))
 def walk(structure, hypers, state, steps):
-    """A loop of one's own: the last state, and every step's diagnostics."""
+    """Scan `jd.dqn.step`, and return the last state and every step's diagnostics."""
     return jax.lax.scan(
         lambda state, _: jd.dqn.step(structure, hypers, state), state, length=steps
     )
 
 
 def stored_transitions(structure, state, slots):
+    """Return the transitions in these slots of the replay buffer."""
     rows = structure.replay_buffer.read(state.replay_buffer, np.asarray(slots))
     return jax.tree.map(np.asarray, rows)
 
 
 def first_transitions(steps, **settings):
-    """What a linear network's run stores in its first steps."""
+    """Return the transitions that a run with no hidden layer stores at its start."""
     structure, hypers = jd.dqn.configure(steps=steps, **{"hidden": []} | settings)
     state, _ = walk(structure, hypers, jd.dqn.init(structure, hypers, 1), steps)
     return stored_transitions(structure, state, range(steps))
 
 
 def trained(seeds=1, **settings):
-    """The measurements and verdicts of DQN runs in this process."""
+    """Train DQN in this process, and return its measurements and verdicts."""
     out = jd.dqn.train(*jd.dqn.configure(**settings), seeds)
     return jax.device_get(out) | jd.verdicts(out, settings.get("gamma", 0.99))
 
 
 def compiled_block(task):
-    """The text of a task's `advance`, for a width of 1. Call it in a worker."""
+    """Return the compiled text of a task's block for one run. Call it in a worker."""
     with loop.numerics(task.program.learner):
         one = jax.tree.map(lambda leaf: leaf[0], (task.hypers, task.seeds))
         return programs.compiled(task.program, *one).advance.as_text()
 
 
 def in_a_fused_loop(function, arguments):
-    """Its result there, and the compiled text. Call it in a worker."""
+    """Return a function's result inside a fused loop, and that loop's compiled text.
+
+    Call it in a worker, which has the XLA flags that fuse loops.
+    """
 
     def twice(copies):
         return jax.lax.map(lambda each: function(*each), copies)
@@ -62,4 +68,6 @@ def in_a_fused_loop(function, arguments):
 
 
 def planned(study, schedule="cpu", memory=None):
-    return plan.make(study, placement.parse("cpu", schedule, memory, None, None))
+    """Return the plan of a study on the CPU."""
+    where = placement.parse(device="cpu", schedule=schedule, memory=memory)
+    return plan.make(study, where)

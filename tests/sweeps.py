@@ -36,39 +36,41 @@ every_learner = pytest.mark.parametrize("kind", STUDIES)
 
 
 def changed(study, **settings):
+    """Return the study with some settings replaced."""
     return replace(study, settings=study.settings | settings)
 
 
 def assert_same(found, expected):
-    """Bit for bit, with the same types, order and origins."""
+    """Assert that two results have the same bits, order of variables and provenance."""
     assert list(found.variables) == list(expected.variables)
     for name, values in expected.variables.items():
-        ours = found.variables[name]
-        assert ours.dims == values.dims, name
+        actual = found.variables[name]
+        assert actual.dims == values.dims, name
         if values.dtype.kind in "OU":
-            assert ours.values.tolist() == values.values.tolist(), name
+            assert actual.values.tolist() == values.values.tolist(), name
         else:
-            assert ours.values.tobytes() == values.values.tobytes(), name
+            assert actual.values.tobytes() == values.values.tobytes(), name
     assert found.attrs["origins"] == expected.attrs["origins"]
 
 
 def computed(capsys):
-    """How many runs the last study trained, by its last line of progress."""
+    """Return how many runs the last study trained, from its last line of progress."""
     lines = re.findall(r"(\d+)/[\d,]+ runs, [\d,]+ updates in", capsys.readouterr().err)
     return int(lines[-1]) if lines else 0
 
 
 def contents(folder):
+    """Return the bytes of every file under a folder, by path."""
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def interrupted(study, out, look, **options):
-    """Run it until the `look`-th time that the engine checks for Ctrl-C."""
-    looks = count(1)
+    """Run a study until the `look`-th time that the engine checks for Ctrl-C."""
+    checks = count(1)
 
     @contextmanager
     def deferred():
-        yield lambda: next(looks) >= look
+        yield lambda: next(checks) >= look
         raise KeyboardInterrupt
 
     with (

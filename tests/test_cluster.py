@@ -37,6 +37,7 @@ def client():
 
 
 def until(condition):
+    """Wait until `condition` returns something true, and return that."""
     deadline = time.monotonic() + 120
     while not (found := condition()):
         assert time.monotonic() < deadline
@@ -45,7 +46,7 @@ def until(condition):
 
 
 def busy(client):
-    """The processes of the workers that are executing a task."""
+    """Return the processes of the Dask workers that are executing a task."""
     found = client.run(
         lambda dask_worker: dask_worker.state.executing and psutil.Process().pid
     )
@@ -93,7 +94,7 @@ def test_a_worker_with_another_version_is_refused(client, monkeypatch):
     with pytest.raises(jd.StudyError, match=r"worker early has jaxrl-div 0\.0\.1"):
         jd.run(QUICK, client=client)
 
-    monkeypatch.setattr(client, "run", lambda *_, **__: {})  # they all join later
+    monkeypatch.setattr(client, "run", lambda *_, **__: {})  # Every worker joins later.
     monkeypatch.setattr(dask, "version", lambda name: "9.9")
     with pytest.raises(jd.StudyError, match=rf"{installed('jaxrl-div')}, .* has 9\.9"):
         jd.run(QUICK, client=client)
@@ -101,9 +102,9 @@ def test_a_worker_with_another_version_is_refused(client, monkeypatch):
 
 def test_a_scheduler_that_does_not_answer_is_bad_input(command, monkeypatch):
     monkeypatch.setattr(dask, "CONNECT_SECONDS", 0.3)
-    with socket.socket() as unheard:
-        unheard.bind(("127.0.0.1", 0))
-        address = "tcp://{}:{}".format(*unheard.getsockname())
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = "tcp://{}:{}".format(*not_listening.getsockname())
         result = command("run", "two-tricks", "--scheduler", address)
     assert result.exit_code == 2
     assert f"no Dask scheduler answers at {address}" in result.stderr

@@ -1,3 +1,5 @@
+"""The command: its messages for bad input, and its subcommands."""
+
 import os
 import re
 import subprocess
@@ -95,7 +97,7 @@ def test_bad_options_get_one_message(command, words, message):
     assert_refused(command(*words.split()), message)
 
 
-def test_a_file_that_is_not_utf8(command):
+def test_a_file_that_is_not_utf8_is_refused(command):
     Path("bad.toml").write_text(ENV, "utf-16")
     assert_refused(command("run", "bad.toml"), "Save it as UTF-8")
 
@@ -111,7 +113,7 @@ def test_bad_input_is_refused_before_heavy_libraries_load():
     assert not loaded & {"jax", "gymnax", "matplotlib", "xarray", "scipy"}
 
 
-def test_list_and_show(command):
+def test_a_listed_study_can_be_shown_and_read_back(command):
     assert re.search(r"two-tricks +300 runs", command("list").stdout)
     Path("mine.toml").write_text(command("show", "two-tricks").stdout)
     assert api.find("mine.toml").cells == api.find("two-tricks").cells
@@ -128,12 +130,15 @@ def test_show_writes_utf8_in_any_locale(tmp_path):
 
 
 def test_dry_run_counts_and_writes_nothing(command):
-    lines = command("run", "two-tricks", "--dry-run").stdout.splitlines()
+    lines = command(
+        "run", "two-tricks", "--device=cpu", "--dry-run"
+    ).stdout.splitlines()
     found = dict(line.split(maxsplit=1) for line in lines)
     assert found["runs"] == "300 (3 env × 4 agent × 25 seeds)"
     assert found["compilations"] == "3"
     assert found["memory"].endswith("GB")
     assert "MB" in found["disk"]
+    assert re.fullmatch(r"cpu, \d+ worker processes", found["device"])
     assert not list(Path().iterdir())
 
 
@@ -142,7 +147,7 @@ def test_a_studys_name_cannot_leave_the_results_folder(command):
     assert command("run", "s.toml", "--dry-run").stdout.endswith("results/_.._x\n")
 
 
-def test_run_rerun_and_report(command):
+def test_a_study_runs_again_from_its_folder_and_its_report_is_redrawn(command):
     words = "run two-tricks --seeds 5-6 --only env=CartPole-v1 --set episodes=12"
     result = command(*words.split())
     folder = Path("results/two-tricks")

@@ -1,5 +1,6 @@
-"""The accelerator schedule, on several devices: here, three virtual CPU devices."""
+"""The vmap executor on several devices, which here are three virtual CPU devices."""
 
+import re
 import threading
 from dataclasses import replace
 
@@ -11,11 +12,12 @@ from sweeps import QUICK, STUDIES, assert_same, changed, every_learner, interrup
 
 import jaxrl_div as jd
 from jaxrl_div.execution import batch, pacing, programs, tasks
+from jaxrl_div.execution.executors import vmap
 from jaxrl_div.learners import loop
 from jaxrl_div.store import journal
 
 pytestmark = pytest.mark.skipif(
-    len(jax.devices("cpu")) != 3, reason="XLA_FLAGS asks for no three CPU devices"
+    len(jax.devices("cpu")) != 3, reason="XLA_FLAGS does not ask for 3 CPU devices"
 )
 ON_DEVICES = {"device": "cpu", "schedule": "accelerator"}
 # Of 13 runs, one goes on for long after the others have ended.
@@ -38,15 +40,15 @@ def assert_close(found, expected):
 
 @pytest.fixture
 def widths(monkeypatch):
-    """Of each batch that is compiled, on each of its devices. Compaction is prompt."""
+    """List each compiled batch's width on each device, and compact without delay."""
     found, compiled = [], programs.compiled
 
-    def noted(program, hypers, seeds):
+    def recording(program, hypers, seeds):
         found.append([shard.data.size for shard in seeds.addressable_shards])
         return compiled(program, hypers, seeds)
 
-    monkeypatch.setattr(programs, "compiled", noted)
-    monkeypatch.setattr(batch, "PATIENCE_ON_A_CPU", 0)
+    monkeypatch.setattr(programs, "compiled", recording)
+    monkeypatch.setattr(vmap, "CPU_COMPACTION_BLOCKS", 0)
     return found
 
 
@@ -59,16 +61,16 @@ def test_runs_are_spread_over_all_devices_and_compacted(kind, widths):
 
 
 def test_later_groups_compile_meanwhile_and_only_once(monkeypatch):
-    threads, compile_it, begun = [], programs._compile, threading.Event()
+    threads, original_compile, all_started = [], programs._compile, threading.Event()
 
-    def noted(*arguments):
+    def recording(*arguments):
         threads.append(threading.current_thread())
         if len(threads) == 3:
-            begun.set()
-        assert begun.wait(60), "none may wait for another to train"
-        return compile_it(*arguments)
+            all_started.set()
+        assert all_started.wait(60), "no compilation may wait for a group to train"
+        return original_compile(*arguments)
 
-    monkeypatch.setattr(programs, "_compile", noted)
+    monkeypatch.setattr(programs, "_compile", recording)
     grid = {"problem_params": [{"size": size} for size in (3, 4, 6)]}
     settings = {"problem": "empty-maze", "gamma": 0.5, "max_sweeps": 77}
     study = jd.Study(kind="planning", settings=settings, grid=grid, seeds=1)
@@ -79,22 +81,22 @@ def test_later_groups_compile_meanwhile_and_only_once(monkeypatch):
 def test_finished_runs_are_not_dropped_before_that_repays_a_compilation(
     widths, monkeypatch
 ):
-    monkeypatch.setattr(batch, "PATIENCE_ON_A_CPU", 256)
+    monkeypatch.setattr(vmap, "CPU_COMPACTION_BLOCKS", 256)
     jd.run(UNEVEN["planning"], **ON_DEVICES)
     assert widths == [[5, 5, 5]]
 
 
-def test_waves_of_any_size_agree_with_one_batch(widths):
+def test_a_group_split_into_batches_agrees_with_the_cpu_schedule(widths):
     study = replace(changed(QUICK, max_sweeps=30), grid={}, seeds=7)
-    room = 5 * planned(study, "accelerator").work[0].run_bytes
-    in_waves = jd.run(study, memory=room, **ON_DEVICES)
+    limit = 5 * planned(study, "accelerator").work[0].run_bytes
+    in_batches = jd.run(study, memory=limit, **ON_DEVICES)
     assert sorted(widths) == [[1], [2, 2, 2]]
-    assert_close(in_waves, jd.run(study, device="cpu"))
+    assert_close(in_batches, jd.run(study, device="cpu"))
 
 
 @pytest.mark.slow
 @every_learner
-def test_an_interrupted_batch_goes_on_to_the_same_bits(
+def test_an_interrupted_batch_resumes_to_the_same_bits(
     kind, widths, tmp_path, monkeypatch, no_report
 ):
     expected = jd.run(UNEVEN[kind], **ON_DEVICES)
@@ -123,15 +125,16 @@ def test_a_batch_killed_before_its_first_checkpoint_keeps_its_width(
     assert widths == [[5, 5, 5], [2, 2, 2]]
 
 
-def test_a_checkpoint_goes_on_with_another_number_of_devices(
+def test_a_checkpoint_resumes_with_another_number_of_devices(
     tmp_path, monkeypatch, no_report, widths
 ):
     study, devices = replace(QUICK, grid={}, seeds=3), jax.devices("cpu")
     monkeypatch.setattr(tasks, "TICK_SECONDS", 0)
-    monkeypatch.setattr(pacing.Pacer, "due", False)
+    monkeypatch.setattr(pacing.Pacer, "is_due", False)
     interrupted(study, tmp_path, look=2, **ON_DEVICES)
     monkeypatch.setattr(jax, "local_devices", lambda backend: devices[:2])
-    monkeypatch.setattr(batch.Batch, "begin", lambda self: None)  # it must be restored
+    # With no way to begin, the batch can only finish if it is restored.
+    monkeypatch.setattr(batch.Batch, "begin", lambda self: None)
     assert_close(jd.run(study, tmp_path, **ON_DEVICES), jd.run(study, device="cpu"))
     assert widths == [[1, 1, 1], [2, 2]]
 
@@ -145,7 +148,7 @@ def test_a_checkpoint_goes_on_with_another_number_of_devices(
     ],
     ids=STUDIES,
 )
-def test_the_spread_program_lowers_for_cuda_and_tpu_with_no_collective(study):
+def test_the_sharded_program_lowers_for_cuda_and_tpu_with_no_collective(study):
     task = next(planned(study, "accelerator").tasks())
     begin, advance, finish = task.program.functions(vectorized=True)
 
@@ -156,5 +159,7 @@ def test_the_spread_program_lowers_for_cuda_and_tpu_with_no_collective(study):
     with loop.numerics(task.program.learner):
         inputs = jax.device_put((task.hypers, task.seeds), task.program.sharding)
         exported = jax.export.export(one_block, platforms=["cuda", "tpu"])(*inputs)
-    assert (exported.platforms, exported.nr_devices) == (("cuda", "tpu"), 3)
-    assert "stablehlo.all_" not in exported.mlir_module()
+    module = exported.mlir_module()
+    # Each function is sharded by hand, so XLA can add no communication of its own.
+    assert module.count("sdy.manual_computation") == 3
+    assert not re.search(r"stablehlo\.(all_|collective_|reduce_scatter)", module)

@@ -1,11 +1,14 @@
-"""Schedules, workers, and a learner that the engine has never heard of."""
+"""The executors, the worker processes and the display of progress."""
 
+import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import loky
@@ -13,9 +16,14 @@ import numpy as np
 import psutil
 import pytest
 from helpers import AGENTS, planned
+from rich.console import Console
 
 import jaxrl_div as jd
-from jaxrl_div.execution import process, stopping, tasks, xla_flags
+from jaxrl_div.execution import progress, stopping, tasks
+from jaxrl_div.execution.events import Tick
+from jaxrl_div.execution.executors import dask, selection
+from jaxrl_div.execution.executors.processes import ProcessExecutor
+from jaxrl_div.execution.executors.vmap import VmapExecutor
 from jaxrl_div.learners import loop
 
 SHORT = jd.Study(
@@ -26,9 +34,9 @@ SHORT = jd.Study(
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 
-def assert_close(ours, expected):
+def assert_close(found, expected):
     for name in expected:
-        np.testing.assert_allclose(ours[name], expected[name], atol=1e-4, err_msg=name)
+        np.testing.assert_allclose(found[name], expected[name], atol=1e-4, err_msg=name)
 
 
 @pytest.mark.slow
@@ -77,25 +85,64 @@ def test_only_structure_costs_a_compilation():
 
 
 @pytest.mark.slow
-def test_an_option_that_xla_rejects_is_left_out(monkeypatch):
+def test_an_option_that_xla_rejects_is_left_out():
     task = next(planned(SHORT).tasks())
     expected = jd.run(SHORT, device="cpu").max_q.values.flat[task.runs[0]]
-    monkeypatch.setattr(
-        xla_flags, "worker_options", lambda fuse: {"xla_no_such_thing": 1}
-    )
-    *_, found, _ = tasks.execute(task, stopping.never)
+    program = task.program._replace(compiler_options=(("xla_no_such_thing", 1),))
+    *_, found, _ = tasks.execute(task._replace(program=program), stopping.never)
     assert found.outcome["max_q"] == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_deferred_import_happens_on_first_use(tmp_path):
-    (tmp_path / "slow_to_load.py").write_text("print('loaded')\nanswer = 42")
-    code = (
-        f"from {process.__name__} import defer_import; defer_import('slow_to_load');"
-        "import inspect, slow_to_load as early; inspect.stack(); print('imported');"
-        "print(early.answer); from slow_to_load import answer; print(answer)"
+def test_each_group_goes_to_the_first_executor_that_supports_it(monkeypatch):
+    class SmallMazes(VmapExecutor):
+        def supports(self, learner, structure):
+            return structure == small_maze
+
+    settings = {"problem": "empty-maze", "gamma": 0.5, "max_sweeps": 77}
+    grid = {"problem_params": [{"size": 3}, {"size": 4}]}
+    study = jd.Study(kind="planning", settings=settings, grid=grid, seeds=1)
+    small_maze = planned(study).groups[0].structure
+    executors = [SmallMazes(tuple(jax.devices("cpu"))), ProcessExecutor(1, None)]
+    monkeypatch.setattr(selection, "select_executors", lambda *_, **__: executors)
+
+    results = jd.run(study)
+    origins = json.loads(results.origins)
+    schedules = [origins[index]["schedule"] for index in results.origin.values.flat]
+    assert schedules == ["accelerator", "cpu"]
+    assert results.value_error.max() < 1e-6
+
+
+def test_the_modules_that_start_workers_do_not_load_jax():
+    code = f"import sys, {dask.__name__}; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("display", ["terminal", "notebook", "log"])
+def test_the_rate_and_the_time_left_leave_out_compilation(display, monkeypatch, capsys):
+    console = partial(
+        Console,
+        force_terminal=display == "terminal",
+        force_interactive=display == "terminal",
+        force_jupyter=display == "notebook",
+        width=120,
     )
-    said = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
-    assert said.split() == [b"imported", b"loaded", b"42", b"42"]
+    now = 0.0
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "Console", console)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now))
+    with progress.Progress(4, show=True) as shown:
+        shown.refresh()
+        # After 1,000 s of compiling, each 16 s bring half a run and 8,000 updates.
+        for count in (1, 2, 3):
+            now = 1000.0 + 16 * count
+            shown.update_task(Tick(0, count // 2, count / 2, 8000 * count))
+            shown.refresh()
+        shown._bar.refresh()  # A terminal is redrawn by a thread, in its own time.
+    printed = capsys.readouterr().err
+    assert "1/4 runs, 500 updates/s, 0:01:20 left" in printed
+    assert "24,000 updates in 1,048.0 s" in printed
+    assert ("\r████████░" in printed) == (display == "notebook")
+    assert ("━" in printed) == (display == "terminal")
 
 
 SCRIPT = """
@@ -140,11 +187,11 @@ print(found.max_q.sel(env="CartPole-v1").item())
 @pytest.mark.slow
 def test_a_plain_script_gets_the_same_numbers_and_keeps_its_settings(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    hostile = {"JAX_DEFAULT_PRNG_IMPL": "rbg", "JAX_THREEFRY_PARTITIONABLE": "0"}
+    other_defaults = {"JAX_DEFAULT_PRNG_IMPL": "rbg", "JAX_THREEFRY_PARTITIONABLE": "0"}
     done = subprocess.run(
         [sys.executable, "script.py"],
         cwd=tmp_path,
-        env=os.environ | hostile,
+        env=os.environ | other_defaults,
         capture_output=True,
         text=True,
     )
@@ -155,8 +202,8 @@ def test_a_plain_script_gets_the_same_numbers_and_keeps_its_settings(tmp_path):
 
 @pytest.mark.slow
 @posix
-@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
-def test_workers_end_with_their_parent(tmp_path, stop, status):
+@pytest.mark.parametrize(("signal_name", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
+def test_workers_end_with_their_parent(tmp_path, signal_name, status):
     words = "run two-tricks --device cpu --seeds 1 --set steps=1000000000"
     # A shell that starts the tests in the background has them ignore Ctrl-C.
     main = (
@@ -174,15 +221,17 @@ def test_workers_end_with_their_parent(tmp_path, stop, status):
         line = next(line for line in parent.stderr if "left" in line)
         children = psutil.Process(parent.pid).children(recursive=True)
         # A terminal sends Ctrl-C to the whole group.
-        (os.killpg if stop == "SIGINT" else os.kill)(parent.pid, getattr(signal, stop))
+        (os.killpg if signal_name == "SIGINT" else os.kill)(
+            parent.pid, getattr(signal, signal_name)
+        )
         assert parent.wait(60) == status
-        rest = parent.stderr.read()  # ends once no child holds it open
+        rest = parent.stderr.read()  # This ends once no child holds the pipe open.
     assert line.startswith("0/12 runs, ")
     assert "updates/s" in line
     assert children
     time.sleep(1)
     assert all(not c.is_running() or c.status() == "zombie" for c in children)
-    if stop == "SIGINT":
+    if signal_name == "SIGINT":
         assert "Traceback" not in rest
         assert list(tmp_path.rglob("checkpoint-*"))
 
@@ -195,11 +244,17 @@ def test_workers_end_with_their_parent(tmp_path, stop, status):
         ("linear", {"env": "MountainCar-v0", "features": "tiles"}),
     ],
 )
-def test_the_linear_learners_lower_for_accelerators(kind, settings):
+def test_the_linear_learners_lower_for_accelerators_in_float64_and_pure_xla(
+    kind, settings
+):
     study = jd.Study(kind=kind, settings=settings, seeds=2)
     task = next(planned(study, "accelerator").tasks())
     learner, structure = task.program[:2]
     train = jax.jit(partial(loop.train, learner, structure, vectorized=True))
     with loop.numerics(learner):
-        lowered = jax.export.export(train, platforms=["cuda", "tpu"])
-        assert lowered(task.hypers, task.seeds).platforms == ("cuda", "tpu")
+        # This raises if an operation has no lowering for one of the platforms.
+        export = jax.export.export(train, platforms=["cuda", "tpu"])
+        module = export(task.hypers, task.seeds).mlir_module()
+    assert "xf64>" in module
+    # A call to the host, or to a library such as LAPACK, would be a custom call.
+    assert set(re.findall(r"custom_call @(\w+)", module)) <= {"cu_threefry2x32_ffi"}

@@ -1,4 +1,4 @@
-"""Studies fit the memory that there is, or are refused before they take any."""
+"""A study is fitted to the free memory, or refused before it allocates any."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,14 +21,15 @@ from jaxrl_div.store import columns, folders
 from jaxrl_div.study_spec import files
 
 CARTPOLE = jd.Study(settings={"env": "CartPole-v1", "steps": 100_000}, seeds=1000)
-ROW = 64  # bytes of a CartPole transition
+TRANSITION_BYTES = 64  # The size of one CartPole transition.
 
 
-def test_a_thousand_runs_of_1e5_slots_go_in_waves_under_1_gb():
-    waves = planned(CARTPOLE, "accelerator", "1GB")
-    batches = [task.runs for task in waves.tasks()]
+def test_a_thousand_runs_of_1e5_slots_are_split_into_batches_under_1_gb():
+    limited = planned(CARTPOLE, "accelerator", "1GB")
+    batches = [task.runs for task in limited.tasks()]
     assert len(batches) > 1
-    assert max(map(len, batches)) * 100_000 * ROW < 10**9 * len(waves.devices)
+    num_devices = len(limited.work[0].executor.devices)
+    assert max(map(len, batches)) * 100_000 * TRANSITION_BYTES < 10**9 * num_devices
     runs = np.concatenate(batches)
     assert sorted(runs[runs >= 0]) == list(range(1000))
 
@@ -46,8 +47,8 @@ def test_slurm_or_the_user_sets_the_workers(allowance, chosen, count, monkeypatc
     monkeypatch.setattr(loky, "cpu_count", lambda: 64)
     monkeypatch.setattr(memory, "free", lambda: 10**12)
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", allowance)
-    where = placement.parse("cpu", None, None, None, None, chosen)
-    assert plan.make(CARTPOLE, where).workers == count
+    where = placement.parse(device="cpu", workers=chosen)
+    assert plan.make(CARTPOLE, where).num_workers == count
 
 
 @pytest.mark.slow
@@ -64,7 +65,8 @@ def test_float64_learners_leave_a_tpu_alone_unless_asked(monkeypatch):
     )
 
     def platform(kind, device=None):
-        return plan.make(STUDIES[kind], placement.Placement(device)).devices[0].platform
+        [work] = plan.make(STUDIES[kind], placement.Placement(device)).work
+        return work.executor.platform
 
     assert [platform(kind) for kind in ("dqn", "linear", "planning")] == [
         "tpu",
@@ -124,10 +126,12 @@ def test_workers_are_as_many_as_fit(monkeypatch):
     monkeypatch.setattr(loky, "cpu_count", lambda: 64)
     monkeypatch.setattr(memory, "free", lambda: 10**12)
     large = changed(CARTPOLE, steps=10**7, capacity=10**7)
-    assert planned(large).workers == 64
+    assert planned(large).num_workers == 64
     fitted = planned(large, memory="8GB")
-    assert 8e9 - 10**7 * ROW - memory.WORKER_BYTES < fitted.memory_bytes < 8e9
-    assert planned(CARTPOLE, memory="20MB").workers == 1
+    assert (
+        8e9 - 10**7 * TRANSITION_BYTES - memory.WORKER_BYTES < fitted.memory_bytes < 8e9
+    )
+    assert planned(CARTPOLE, memory="20MB").num_workers == 1
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "accelerator"])
@@ -174,8 +178,8 @@ def test_a_containers_limit_counts(membership, files, tmp_path, monkeypatch):
         (tmp_path / group / name).write_text(f"{limit}\n")
         (tmp_path / group / "memory.stat").write_text(stats)
     (tmp_path / "own").write_text(membership)
-    monkeypatch.setattr(memory, "CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "own")
+    monkeypatch.setattr(memory, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "CGROUP_MEMBERSHIP", tmp_path / "own")
     assert memory.free() == 600
 
 
@@ -183,13 +187,15 @@ def test_a_containers_limit_counts(membership, files, tmp_path, monkeypatch):
     ("size", "count"),
     [("8GB", 8e9), ("1.5 g", 1.5e9), ("512MiB", 2**29), ("2Gi", 2**31), (4e9, 4e9)],
 )
-def test_sizes(size, count):
-    assert placement.parse(None, None, size, None, None).memory == count
+def test_memory_sizes_are_read_in_decimal_and_binary_units(size, count):
+    assert placement.parse(memory=size).memory == count
 
 
 @pytest.mark.slow
 @every_learner
-def test_one_run_at_a_time_equals_two(kind, monkeypatch, undisturbed):
+def test_a_memory_limit_changes_the_workers_and_no_result(
+    kind, monkeypatch, undisturbed
+):
     expected = undisturbed(kind)
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)
     for limit, count in ((None, 2), ("100MB", 1)):
@@ -204,10 +210,10 @@ def test_curves_on_disk_change_no_result(tmp_path, monkeypatch, undisturbed, no_
     monkeypatch.setattr(columns, "SLAB_BYTES", 30_000)  # two runs at a time
     run = partial(jd.run, device="cpu")
     assert_same(run(QUICK), expected)
-    run(replace(QUICK, seeds=2), whole := tmp_path / "whole")
-    found = run(QUICK, whole)
+    run(replace(QUICK, seeds=2), folder := tmp_path / "whole")
+    found = run(QUICK, folder)
     assert not found.curve_change.variable._in_memory
-    with xr.open_dataset(whole / "results.nc") as plain:
+    with xr.open_dataset(folder / "results.nc") as plain:
         assert_same(plain[list(expected.variables)], expected[list(expected.variables)])
 
     shards = [tmp_path / name for name in "12"]

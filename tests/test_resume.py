@@ -1,4 +1,4 @@
-"""Stopped, killed or short of disk, a study goes on to the same results."""
+"""A study that is stopped, killed or short of disk resumes to the same results."""
 
 import errno
 import os
@@ -25,8 +25,8 @@ from helpers import planned
 from sweeps import QUICK, STUDIES, assert_same, changed, computed, every_learner
 
 import jaxrl_div as jd
-from jaxrl_div.execution import cache, pacing, stopping, tasks
-from jaxrl_div.execution.events import Ended, Notice
+from jaxrl_div.execution import pacing, stopping, tasks
+from jaxrl_div.execution.events import TaskEnded, Notice
 from jaxrl_div.execution.executors.processes import Workers
 from jaxrl_div.store import disk, journal, provenance
 from jaxrl_div.store.finished import Finished
@@ -75,12 +75,12 @@ def every_block(monkeypatch):
 
 
 def attempt(task, stop):
-    """What one attempt at a task finished, said, and made of updates."""
+    """Execute a task once, and return its outcome, notices and number of updates."""
     events = list(tasks.execute(task, lambda: stop))
-    [ended] = [event for event in events if isinstance(event, Ended)]
+    [ended] = [event for event in events if isinstance(event, TaskEnded)]
     outcomes = [event.outcome for event in events if isinstance(event, Finished)]
-    said = " ".join(event.text for event in events if isinstance(event, Notice))
-    return outcomes and outcomes[0], said, ended.tick.updates
+    notices = " ".join(event.text for event in events if isinstance(event, Notice))
+    return outcomes and outcomes[0], notices, ended.tick.updates
 
 
 def assert_same_outcome(found, expected):
@@ -95,45 +95,45 @@ def test_a_run_stopped_after_every_block_equals_a_straight_one(
 ):
     task = next(planned(LONG[kind]).tasks(tmp_path))
     expected, _, total = attempt(task._replace(checkpoint=None), False)
-    made = []
+    updates_made = []
     for _ in range(50):
-        found, said, updates = attempt(task, True)
-        made.append(updates)
-        assert not said
+        found, notices, updates = attempt(task, True)
+        updates_made.append(updates)
+        assert not notices
         if found:
             break
     assert_same_outcome(found, expected)
-    assert len(made) > 2
-    assert sum(made) == total, "no block was taken twice"
-    with np.load(task.checkpoint.path, allow_pickle=False) as held:
-        assert all(held[name].dtype != object for name in held)
+    assert len(updates_made) > 2
+    assert sum(updates_made) == total, "no block was taken twice"
+    with np.load(task.checkpoint.path, allow_pickle=False) as saved:
+        assert all(saved[name].dtype != object for name in saved)
 
 
 def test_checkpoints_come_at_intervals_and_a_failed_one_stops_nothing(
     tmp_path, every_block, monkeypatch
 ):
     task = next(planned(LONG["planning"]).tasks(tmp_path))
-    monkeypatch.setattr(pacing.Pacer, "due", True)
-    expected, said, _ = attempt(task, False)
-    assert not said
-    task.checkpoint.path.unlink()  # which fails if there is none
+    monkeypatch.setattr(pacing.Pacer, "is_due", True)
+    expected, notices, _ = attempt(task, False)
+    assert not notices
+    task.checkpoint.path.unlink()  # This fails if none was written.
 
     attempt(task, True)
     before = task.checkpoint.path.read_bytes()
     monkeypatch.setattr(os, "fsync", full_disk)
-    found, said, _ = attempt(task, False)
-    assert "No space left on device. Training goes on" in said
+    found, notices, _ = attempt(task, False)
+    assert "No space left on device. Training goes on" in notices
     assert_same_outcome(found, expected)
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
-def test_a_chore_keeps_to_its_share_of_the_time(monkeypatch):
+def test_a_periodic_job_keeps_to_its_share_of_the_time(monkeypatch):
     now = 0.0
     monkeypatch.setattr(time, "monotonic", lambda: now)
     for cost, most_apart in ((0.001, 300), (0.5, 300), (20, 1600)):
         pacer, began, moments = pacing.Pacer(2, 300, cost), now, [now]
         while (now := now + 1) < began + 20_000:
-            if pacer.due:
+            if pacer.is_due:
                 moments.append(now)
                 with pacer.timed():
                     now += cost
@@ -146,7 +146,7 @@ def test_a_bad_checkpoint_costs_only_its_own_progress(fault, tmp_path, every_blo
     task = next(planned(LONG["planning"]).tasks(tmp_path))
     expected, _, total = attempt(task._replace(checkpoint=None), False)
     attempt(task, True)
-    path, held = task.checkpoint.path, bytearray(task.checkpoint.path.read_bytes())
+    path, data = task.checkpoint.path, bytearray(task.checkpoint.path.read_bytes())
     with disk.archive(path) as (opened, about):
         arrays = {name: disk.member(opened, name) for name in about.pop("arrays")}
     if fault == "other sizes":
@@ -155,10 +155,10 @@ def test_a_bad_checkpoint_costs_only_its_own_progress(fault, tmp_path, every_blo
         origin = about["origin"].replace(jax.__version__, "0.1")
         disk.write_arrays(path, arrays, **about | {"origin": origin})
     else:
-        held[len(held) // 2] ^= 1
-        path.write_bytes(held[:-30] if fault == "cut" else held)
-    found, said, updates = attempt(task, False)
-    assert "Its runs start again" in said
+        data[len(data) // 2] ^= 1
+        path.write_bytes(data[:-30] if fault == "cut" else data)
+    found, notices, updates = attempt(task, False)
+    assert "Its runs start again" in notices
     assert updates == total
     assert_same_outcome(found, expected)
 
@@ -178,8 +178,8 @@ def test_a_run_resumes_where_mapped_files_cannot_be_removed(
     expected, _, total = attempt(task._replace(checkpoint=None), False)
     attempt(task, True)
     monkeypatch.setattr(os, "unlink", unlink)
-    found, said, updates = attempt(task, False)
-    assert not said
+    found, notices, updates = attempt(task, False)
+    assert not notices
     assert updates < total
     assert_same_outcome(found, expected)
 
@@ -193,22 +193,24 @@ def test_a_run_that_moves_to_another_device_records_both():
 
 
 def test_no_damage_to_an_archive_goes_unseen(tmp_path):
-    disk.write_arrays(path := tmp_path / "a.npz", {"x": np.arange(4)}, note="whole")
-    whole, refused = path.read_bytes(), 0
-    for place in range(len(whole)):
-        path.write_bytes(whole[:place] + bytes([whole[place] ^ 9]) + whole[place + 1 :])
+    disk.write_arrays(path := tmp_path / "a.npz", {"x": np.arange(4)}, note="intact")
+    intact, refused = path.read_bytes(), 0
+    for place in range(len(intact)):
+        path.write_bytes(
+            intact[:place] + bytes([intact[place] ^ 9]) + intact[place + 1 :]
+        )
         try:
             with disk.archive(path) as (opened, about):
                 found = about["note"], disk.member(opened, "x").tolist()
         except disk.Damaged:
             refused += 1
         else:
-            assert found == ("whole", [0, 1, 2, 3])
-    assert refused > len(whole) / 2
+            assert found == ("intact", [0, 1, 2, 3])
+    assert refused > len(intact) / 2
 
 
 def started(study, folder):
-    """The command in a process group of its own, once it has stored one more piece."""
+    """Start the command in its own process group, and wait until it stores a run."""
     (file := folder.with_suffix(".toml")).write_text(files.dumps(study), "utf-8")
     words = [sys.executable, "-m", "jaxrl_div", "run", file, "--out", folder]
     before = len(list(folder.rglob(journal.PIECE)))
@@ -231,7 +233,7 @@ KILLED = {
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 @every_learner
-def test_a_killed_study_goes_on_to_the_same_results(kind, tmp_path, capsys):
+def test_a_killed_study_resumes_to_the_same_results(kind, tmp_path, capsys):
     study, folder = KILLED[kind], tmp_path / "out"
     with started(study, folder) as process:
         with pytest.raises(jd.StudyError, match="still running"):
@@ -299,9 +301,8 @@ def test_a_kill_before_any_change_to_the_folder_loses_nothing(tmp_path, monkeypa
         with monkeypatch.context() as patch:
             for name in ("replace", "unlink", "rmdir"):
                 patch.setattr(Path, name, fatal(getattr(Path, name)))
-            patch.setattr(
-                Workers, "__exit__", lambda *_: None
-            )  # they are slow to start
+            # Keep the workers alive, since they are slow to start.
+            patch.setattr(Workers, "__exit__", lambda *_: None)
             with suppress(Killed):
                 jd.run(second, folder, device="cpu")
                 break
@@ -343,7 +344,7 @@ def test_a_full_disk_or_a_damaged_piece_costs_only_that_piece(
     assert_same(found, undisturbed("planning"))
 
 
-def test_a_half_written_entry_of_the_compilation_cache_heals(
+def test_a_damaged_entry_of_the_compilation_cache_is_silently_written_again(
     tmp_path, monkeypatch, capfd
 ):
     monkeypatch.setenv("JAXRL_DIV_CACHE", str(tmp_path))
@@ -360,16 +361,16 @@ def test_a_half_written_entry_of_the_compilation_cache_heals(
         path.write_bytes(path.read_bytes()[:999])
     assert_same_outcome(in_a_new_worker(), expected)
     assert min(entry.stat().st_size, other.stat().st_size) > 999
-    assert not cache.TROUBLE.search(capfd.readouterr().err)
+    assert "Warning" not in capfd.readouterr().err
     monkeypatch.undo()
-    Workers(1, fresh=True)  # later tests use the usual cache
+    Workers(1, fresh=True)  # Later tests use the usual cache.
 
 
 def test_a_signal_takes_its_course_once_the_runs_are_saved():
-    heard = []
-    with stopping.handling(lambda *_: heard.append("theirs"), signal.SIGTERM):
+    observed = []
+    with stopping.handling(lambda *_: observed.append("handler"), signal.SIGTERM):
         with pytest.raises(KeyboardInterrupt), stopping.deferred() as stop:  # noqa: PT012
-            heard.append(stop())
+            observed.append(stop())
             signal.raise_signal(signal.SIGTERM)
-            heard.append(stop())
-        assert heard == [False, True, "theirs"]
+            observed.append(stop())
+        assert observed == [False, True, "handler"]

@@ -1,4 +1,8 @@
-"""Runs under way, side by side in lanes."""
+"""The state of a batch of runs while it trains.
+
+Each run is one *row* of the batch, which is one index along the leading axis of all
+its arrays. Rows of padding fill a batch up to the width that its executor needs.
+"""
 
 import time
 from collections.abc import Iterator
@@ -10,161 +14,204 @@ import numpy as np
 
 from jaxrl_div.execution import groups, programs
 from jaxrl_div.execution.events import Tick
-from jaxrl_div.execution.programs import LANES, Program
+from jaxrl_div.execution.policy import BatchPolicy
+from jaxrl_div.execution.programs import SHARDED, Program
 from jaxrl_div.problems import faults
 from jaxrl_div.store import checkpoints, provenance
 from jaxrl_div.store.checkpoints import PADDING, Checkpoint, CheckpointHeader
 from jaxrl_div.store.finished import COMPILING, SECONDS, TRAINING, Finished
 
-# A narrower batch must be compiled anew. That is done once finished runs have wasted
-# about as long, counted in blocks of one run on a CPU. A count, unlike a clock, is the
-# same on every attempt.
-PATIENCE_ON_A_CPU, PATIENCE = 2**8, 2**13
+
+def pad(runs: np.ndarray, width: int) -> np.ndarray:
+    """Return the indices of some runs, followed by PADDING up to `width`."""
+    return np.append(runs, [PADDING] * (width - len(runs))).astype(int)
 
 
-def of_lanes(inputs: Any, lanes: Any) -> Any:
-    """A lone run gets no axis of lanes."""
-    return jax.tree.map(lambda leaf: leaf[lanes if len(lanes) > 1 else 0], inputs)
+def take_rows(tree: Any, rows: Any) -> Any:
+    """Return these rows of every leaf. A batch of one row loses its leading axis."""
+    return jax.tree.map(lambda leaf: leaf[rows if len(rows) > 1 else 0], tree)
 
 
 class Batch:
-    """Each of the task's lanes keeps its number, as others are dropped."""
+    """The runs of one task, on their devices.
+
+    Finished rows may be dropped from the devices. The arrays on the host keep an entry
+    for every row of the task, so a row's number never changes.
+
+    Attributes:
+        next_step: The number of the first step of the next block.
+    """
 
     def __init__(
-        self, program: Program, hypers: Any, seeds: np.ndarray, runs: np.ndarray
+        self,
+        program: Program,
+        policy: BatchPolicy,
+        hypers: Any,
+        seeds: np.ndarray,
+        runs: np.ndarray,
     ) -> None:
-        self._program, self._inputs, self._runs = program, (hypers, seeds), runs
-        self._lanes = np.arange(len(runs))  # those on the devices
-        self._unclaimed = runs != PADDING  # whose outcomes are still to be collected
-        self._done = ~self._unclaimed
-        self._updates, self._earlier = np.zeros((2, len(runs)), np.int64)
+        self._program, self._policy = program, policy
+        self._inputs, self._runs = (hypers, seeds), runs
+        self._rows = np.arange(len(runs))  # These rows are still on the devices.
+        self._uncollected = runs != PADDING
+        self._done = runs == PADDING
+        self._updates = np.zeros(len(runs), np.int64)
+        self._restored_updates = np.zeros(len(runs), np.int64)
+        self._wasted_steps = 0  # Rows have taken this many steps after their end.
         self._carry: Any = None
         self._status: Any = None
         self._functions: Any = None
-        self.start = self._idle = 0
+        self.next_step = 0
 
         kinds = {d.device_kind for d in program.devices if d.platform != "cpu"}
-        self._origin = provenance.current(program.schedule, ", ".join(sorted(kinds)))
+        self._origin = provenance.current(policy.schedule, ", ".join(sorted(kinds)))
         self._seconds, self._clock = np.zeros(len(SECONDS)), time.perf_counter()
         self._compile()
 
     @property
     def nbytes(self) -> int:
+        """The size of the arrays that a checkpoint would hold."""
         return groups.nbytes(self._carry)
 
     def begin(self) -> None:
-        """Unless it has been restored."""
+        """Initialise the runs, unless they have been restored from a checkpoint."""
         if self._carry is None:
             self._carry = self._functions.begin(self._hypers, self._seeds)
 
     def advance(self) -> bool:
-        """Take a block of steps, and say whether any run goes on."""
+        """Take one block of steps, and return whether any run is still unfinished."""
         self._carry, self._status = self._functions.advance(
-            self._hypers, self._carry, np.int32(self.start)
+            self._hypers, self._carry, np.int32(self.next_step)
         )
         if self._status.fault is not None:
             faults.raise_any(self._status.fault, self._seeds)
-        self.start += self._program.block
-        self._done[self._lanes] |= np.asarray(self._status.done)
-        self._idle += self._program.block * int(self._done[self._lanes].sum())
+        block_length = self._program.block_length
+        self.next_step += block_length
+        self._done[self._rows] |= np.asarray(self._status.done)
+        self._wasted_steps += block_length * int(self._done[self._rows].sum())
         return not self._done.all()
 
     def tick(self) -> Tick:
-        real, fraction = self._runs != PADDING, self._done.astype(float)
-        self._note_updates()
+        """Return a report of the batch's progress, which leaves out the padding."""
+        self._fetch_updates()
+        progress = self._done.astype(float)
         if self._status is not None:
-            fraction[self._lanes] = self._status.fraction
-        sums = self._done, fraction, self._updates - self._earlier
-        return Tick(int(self._runs.max()), *(x[real].sum().item() for x in sums))
+            progress[self._rows] = self._status.fraction
+        is_run = self._runs != PADDING
+        return Tick(
+            task_id=int(self._runs.max()),
+            runs_done=int(self._done[is_run].sum()),
+            progress=float(progress[is_run].sum()),
+            updates=int((self._updates - self._restored_updates)[is_run].sum()),
+        )
 
-    def collect(self) -> Iterator[Finished]:
-        """The runs that have finished since it was last asked, if there are any."""
-        new = (self._done & self._unclaimed)[self._lanes]
-        if new.any():
-            outcome = self._functions.finish(self._hypers, self._carry)
-            picked = new if self._seeds.ndim else None
-            outcome = {name: np.asarray(x)[picked] for name, x in outcome.items()}
-            self._unclaimed[self._lanes[new]] = False
-            self._account(TRAINING)
-            seconds, self._seconds = self._seconds, np.zeros(len(SECONDS))
-            yield Finished(self._runs[self._lanes[new]], outcome, self._origin, seconds)
+    def collect_finished(self) -> Iterator[Finished]:
+        """Yield the results of the runs that have ended since the last call, if any."""
+        is_new = (self._done & self._uncollected)[self._rows]
+        if not is_new.any():
+            return
+        outcome = self._functions.finish(self._hypers, self._carry)
+        index = is_new if self._seeds.ndim else np.newaxis
+        outcome = {name: np.asarray(values)[index] for name, values in outcome.items()}
+        rows = self._rows[is_new]
+        self._uncollected[rows] = False
+        self._charge_time(TRAINING)
+        seconds, self._seconds = self._seconds, np.zeros(len(SECONDS))
+        yield Finished(self._runs[rows], outcome, self._origin, seconds)
 
     @property
-    def is_sparse(self) -> bool:
-        """Whether half the lanes of every device could go, and it is time they did."""
-        learner, structure, _, devices = self._program
-        if not devices:
+    def should_compact(self) -> bool:
+        """Whether every device could drop half its rows, and the policy says to."""
+        if self._policy.compact_after is None:
             return False
-        patience = PATIENCE_ON_A_CPU if devices[0].platform == "cpu" else PATIENCE
-        enough = patience * len(devices) * learner.tuning(structure).cpu_block
-        return self._idle >= enough and 2 * self._kept().size <= len(self._lanes)
+        if self._wasted_steps < self._policy.compact_after * len(self._program.devices):
+            return False
+        return 2 * self._positions_to_keep().size <= len(self._rows)
 
     def compact(self) -> None:
-        """Drop finished lanes, once collected. No run moves to another device."""
-        kept, program = self._kept(), self._program
-        self._note_updates()
+        """Drop finished rows, which must have been collected. No run changes device."""
+        positions, program = self._positions_to_keep(), self._program
+        self._fetch_updates()
 
-        def narrowed(carry: Any, index: Any) -> Any:
+        def take(carry: Any, index: Any) -> Any:
             return jax.tree.map(lambda leaf: leaf[index], carry)
 
-        narrow = program.spread(narrowed, LANES, LANES)
-        self._carry = jax.jit(narrow, out_shardings=program.sharding)(
-            self._carry, kept.ravel()
+        take_on_each_device = program.shard_map(take, SHARDED, SHARDED)
+        self._carry = jax.jit(take_on_each_device, out_shardings=program.sharding)(
+            self._carry, positions.ravel()
         )
-        by_device = self._lanes.reshape(len(kept), -1)
-        self._lanes, self._idle = np.take_along_axis(by_device, kept, 1).ravel(), 0
+        rows_by_device = self._rows.reshape(len(positions), -1)
+        self._rows = np.take_along_axis(rows_by_device, positions, axis=1).ravel()
+        self._wasted_steps = 0
         self._compile()
 
     def save(self, checkpoint: Checkpoint) -> None:
-        self._note_updates()
-        self._account(TRAINING)
-        updates, seconds = self._updates[self._lanes].tolist(), self._seconds.tolist()
-        checkpoints.write(
-            checkpoint._replace(runs=checkpoint.runs[self._lanes]),
-            CheckpointHeader(self._origin, self.start, self._idle, updates, seconds),
-            self._carry,
+        """Write the rows that are still on the devices to a checkpoint."""
+        self._fetch_updates()
+        self._charge_time(TRAINING)
+        header = CheckpointHeader(
+            origin=self._origin,
+            start=self.next_step,
+            idle=self._wasted_steps,
+            updates=self._updates[self._rows].tolist(),
+            seconds=self._seconds.tolist(),
         )
+        runs = checkpoint.runs[self._rows]
+        checkpoints.write(checkpoint._replace(runs=runs), header, self._carry)
 
     def restore(self, path: Path) -> None:
-        """From a checkpoint of these lanes, to which padding may have been added."""
-        _, saved = checkpoints.read_header(path)
-        if not saved.start:
+        """Load a checkpoint of these runs. The batch may have gained padding since.
+
+        Raises:
+            Damaged: If the file is damaged.
+            IncompatibleCheckpoint: If it was made with other versions or shapes.
+        """
+        _, header = checkpoints.read_header(path)
+        if header.start == 0:  # It only records which runs share the batch.
             return
-        origin = provenance.resumed(saved.origin, self._origin)
+        origin = provenance.resumed(header.origin, self._origin)
         if origin is None:
             raise checkpoints.IncompatibleCheckpoint
-        lanes = np.minimum(self._lanes, len(saved.updates) - 1)
+        saved_width = len(header.updates)
+        saved_rows = np.minimum(self._rows, saved_width - 1)  # Padding repeats a row.
         self._carry = checkpoints.read(
             path,
             self._functions.begin.out_info,
-            lanes if len(lanes) > len(saved.updates) else None,
+            saved_rows if len(saved_rows) > saved_width else None,
             self._program.sharding,
         )
-        self._origin, self.start, self._idle = origin, saved.start, saved.idle
-        self._updates[:] = self._earlier[:] = np.take(saved.updates, lanes)
-        self._seconds += saved.seconds
+        self._origin = origin
+        self.next_step, self._wasted_steps = header.start, header.idle
+        self._restored_updates[:] = np.take(header.updates, saved_rows)
+        self._updates[:] = self._restored_updates
+        self._seconds += header.seconds
 
-    def _note_updates(self) -> None:
-        """Only when they are needed, since each look at a device takes time."""
+    def _fetch_updates(self) -> None:
+        """Copy the counts of updates to the host. Doing so every block is too slow."""
         if self._status is not None:
-            self._updates[self._lanes] = self._status.updates
+            self._updates[self._rows] = self._status.updates
 
-    def _kept(self) -> np.ndarray:
-        """For each device, where its unfinished lanes are, padded to a power of two."""
-        done = self._done[self._lanes].reshape(len(self._program.devices), -1)
-        width = max(1 << int((~done).sum(1).max() - 1).bit_length(), 2)
+    def _positions_to_keep(self) -> np.ndarray:
+        """Return the positions of each device's unfinished rows, shape [devices, K].
+
+        K is a power of two, and finished rows make up the number.
+        """
+        done = self._done[self._rows].reshape(len(self._program.devices), -1)
+        most_unfinished = int((~done).sum(axis=1).max())
+        width = max(1 << (most_unfinished - 1).bit_length(), 2)
         return np.argsort(done, axis=1, kind="stable")[:, :width]
 
     def _compile(self) -> None:
-        inputs = of_lanes(self._inputs, self._lanes)
+        """Put the current rows' inputs on the devices, and compile for their width."""
+        inputs = take_rows(self._inputs, self._rows)
         self._hypers, self._seeds = jax.device_put(inputs, self._program.sharding)
         self._status = None
-        self._account(TRAINING)
+        self._charge_time(TRAINING)
         self._functions = programs.compiled(self._program, self._hypers, self._seeds)
-        self._account(COMPILING)
+        self._charge_time(COMPILING)
 
-    def _account(self, index: int) -> None:
-        """Put the time since the last call down to one of `events.SECONDS`."""
+    def _charge_time(self, activity: int) -> None:
+        """Add the time since the last call to the total for TRAINING or COMPILING."""
         now = time.perf_counter()
-        self._seconds[index] += now - self._clock
+        self._seconds[activity] += now - self._clock
         self._clock = now

@@ -1,4 +1,4 @@
-"""What a task tells the engine. None of it needs JAX, so any process can pass it on."""
+"""The events that a task reports. They need no JAX, so any process can relay them."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,25 +7,38 @@ from jaxrl_div.store.finished import Finished
 
 
 class Tick(NamedTuple):
-    """How far one task has come. Each number is a sum over its runs."""
+    """A report of how far one task has come.
 
-    task: int
-    done: int
-    fraction: float
+    Attributes:
+        task_id: A number that no other task of the plan has.
+        runs_done: The number of its runs that have ended.
+        progress: The sum over its runs of the fraction of its budget that each has
+            used. It rises from 0 to the number of runs.
+        updates: The number of updates that its runs have made in this command.
+    """
+
+    task_id: int
+    runs_done: int
+    progress: float
     updates: int
 
 
 class Notice(NamedTuple):
-    """Something that the user should know, and that stops nothing."""
+    """A warning for the user, about something that does not stop the study."""
 
     text: str
 
 
-class Ended(NamedTuple):
-    """A task's last word, whether its runs finished or it was stopped."""
+class TaskEnded(NamedTuple):
+    """The last event of a task, whether its runs finished or it was stopped.
+
+    Attributes:
+        tick: How far the task came.
+        obsolete_checkpoint: A file that can be removed once its runs are stored.
+    """
 
     tick: Tick
-    spent: Path | None  # a checkpoint that can go once those runs are stored
+    obsolete_checkpoint: Path | None
 
 
-Event = Tick | Notice | Finished | Ended
+Event = Tick | Notice | Finished | TaskEnded

@@ -1,6 +1,7 @@
-"""Whether the user's code still computes what it did for the stored runs.
+"""Check that the user's code still computes what it did for the stored runs.
 
-A fingerprint is a name and a digest. One name has a digest for each group that uses it.
+A fingerprint is a line of text with a plug-in's name and a digest of what it computes.
+One name has a digest for each group that uses it.
 """
 
 import difflib
@@ -18,49 +19,57 @@ from jaxrl_div.problems.plugin import Plugin
 from jaxrl_div.store.folders import Folder, FolderConflict, Source, conflict
 from jaxrl_div.study_spec.study import Study
 
-MOST_LINES = 40  # of a difference
+MAX_DIFF_LINES = 40
 
 
-def changed(then: Collection[str], now: Collection[str]) -> list[str]:
-    """The names that have a digest now which they had not then."""
-    return sorted(by_name(set(now) - set(then)))
+def changed(stored: Collection[str], current: Collection[str]) -> list[str]:
+    """Return the names of the plug-ins with a current digest that was not stored."""
+    return sorted(by_name(set(current) - set(stored)))
 
 
 def by_name(fingerprints: Collection[str]) -> dict[str, set[str]]:
-    found = defaultdict(set)
-    for line in fingerprints:
-        found[line.rpartition(" ")[0]].add(line)
-    return found
+    """Return the fingerprints of each plug-in, under its name."""
+    grouped = defaultdict(set)
+    for fingerprint in fingerprints:
+        name, _, _ = fingerprint.rpartition(" ")
+        grouped[name].add(fingerprint)
+    return grouped
 
 
 def check_unchanged(folder: Folder, plan: Plan) -> None:
-    """Trace the study's code as it is now, in each setting that the folder ran."""
+    """Raise `FolderConflict` if the study's code has changed since the folder ran it.
+
+    The current code is traced with the settings of each cell that the folder has begun.
+    """
     study = plan.study
-    ours = frozenset().union(*(cell.own_code for cell in study.cells))
-    for source in folder.sources if ours else ():
+    user_code = frozenset().union(*(cell.own_code for cell in study.cells))
+    if not user_code:
+        return
+    for source in folder.sources:
         if set(plan.fingerprints) == set(source.plugins):
             continue
-        begun: Any = source.begun.reshape(len(source.study.cells), -1).any(1)
+        is_begun: Any = source.begun.reshape(len(source.study.cells), -1).any(axis=1)
         cells = [
-            _with_code_of(study, cell)
-            for cell in compress(source.study.cells, begun)
-            if cell.own_code and cell.own_code <= ours
+            _with_current_plugins(cell, study)
+            for cell in compress(source.study.cells, is_begun)
+            if cell.own_code and cell.own_code <= user_code
         ]
         with loop.numerics(plan.learner):
-            now = groups.fingerprints(
+            current = groups.fingerprints(
                 plan.learner, groups.group_cells(plan.learner, cells)
             )
-        if names := changed(source.plugins, now):
+        if names := changed(source.plugins, current):
             listed = " and ".join(map(repr, names))
-            refusal = conflict(
-                folder.path, f"results of an earlier version of {listed}"
-            )
-            lines = islice(_difference(source.study, study, names), MOST_LINES)
-            raise FolderConflict("\n".join([str(refusal), *lines]))
+            error = conflict(folder.path, f"results of an earlier version of {listed}")
+            diff = islice(_diff_plugins(source.study, study, names), MAX_DIFF_LINES)
+            raise FolderConflict("\n".join([str(error), *diff]))
 
 
-def check_agree(sources: Sequence[Source]) -> None:
-    """Without running any of it: one source's digests must include the other's."""
+def check_sources_agree(sources: Sequence[Source]) -> None:
+    """Raise `StudyError` if two sources of runs used different versions of a plug-in.
+
+    No user's code is run. For each name, one source's digests must include the other's.
+    """
     distinct = {frozenset(source.plugins) for source in sources}
     for one, other in combinations(map(by_name, distinct), 2):
         for name in one.keys() & other.keys():
@@ -68,20 +77,26 @@ def check_agree(sources: Sequence[Source]) -> None:
                 raise StudyError(f"they ran different versions of {name!r}")
 
 
-def _with_code_of(study: Study, cell: Settings) -> Settings:
-    held = ((name, value) for name, value in cell if isinstance(value, Plugin))
-    own = {name: study.contents.get((name, old.name), old) for name, old in held}
-    return cell.model_copy(update=own)
+def _with_current_plugins(cell: Settings, study: Study) -> Settings:
+    """Return a stored cell's settings, with the study's plug-ins of the same names."""
+    plugins = {
+        setting: study.contents.get((setting, value.name), value)
+        for setting, value in cell
+        if isinstance(value, Plugin)
+    }
+    return cell.model_copy(update=plugins)
 
 
-def _difference(held: Study, asked: Study, names: list[str]) -> Iterator[str]:
-    """Of the plug-ins that are files, whose text the folder has kept."""
-    for key in held.contents.keys() & asked.contents.keys():
-        if key[1] in names:
-            there, here = (
-                (study.contents[key].ref.text or b"").decode(errors="replace")
-                for study in (held, asked)
+def _diff_plugins(stored: Study, current: Study, names: list[str]) -> Iterator[str]:
+    """Yield a diff of those plug-ins that are files, whose text the folder has kept."""
+    for setting, name in stored.contents.keys() & current.contents.keys():
+        if name in names:
+            before, after = (
+                (study.contents[setting, name].ref.text or b"")
+                .decode(errors="replace")
+                .splitlines()
+                for study in (stored, current)
             )
             yield from difflib.unified_diff(
-                there.splitlines(), here.splitlines(), "stored", "now", n=1, lineterm=""
+                before, after, "stored", "now", n=1, lineterm=""
             )

@@ -1,4 +1,4 @@
-"""How much memory there is, and what a process takes before it holds any run."""
+"""Find out how much memory is free, and explain it when there is too little."""
 
 import re
 import sys
@@ -11,47 +11,62 @@ from rich.filesize import decimal
 
 from jaxrl_div.errors import StudyError
 
-# Measured by benchmarks/scale.py.
-PARENT_BYTES = 500_000_000  # with JAX, xarray and matplotlib loaded
-WORKER_BYTES = 490_000_000  # with its libraries loaded and a few programs compiled
-GYMNAX_BYTES = 70_000_000  # of those
-EXHAUSTED = re.compile("RESOURCE_EXHAUSTED|out of memory|bad_alloc", re.IGNORECASE)
-CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# What a process takes before it holds any run, as benchmarks/scale.py measures it.
+PARENT_BYTES = 500_000_000  # With JAX, xarray and matplotlib loaded.
+WORKER_BYTES = 490_000_000  # With its libraries loaded and a few programs compiled.
+GYMNAX_BYTES = 70_000_000  # The part of WORKER_BYTES that is gymnax and its imports.
+
+OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory|bad_alloc", re.IGNORECASE)
+CGROUP_ROOT = Path("/sys/fs/cgroup")
+CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def free() -> int:
-    """What this process may still take, on the machine and within its container."""
-    return max(min([psutil.virtual_memory().available, *_left_in_cgroups()]), 0)
+    """Return the bytes that are free on the machine, and within any container."""
+    return max(min([psutil.virtual_memory().available, *_free_in_cgroups()]), 0)
 
 
-def free_here() -> int:
-    """Return what this process alone may still take, which `ulimit -v` limits too."""
+def free_in_this_process() -> int:
+    """Return the bytes that this process may still take, within `ulimit -v` too."""
     mapped = psutil.Process().memory_info().vms
-    return max(min(free(), _address_space() - mapped), 0)
+    return max(min(free(), _address_space_limit() - mapped), 0)
 
 
-def of_a_worker() -> int:
-    """For a study that has been planned, and has so loaded the libraries it needs."""
-    return WORKER_BYTES - GYMNAX_BYTES * ("gymnax" not in sys.modules)
+def free_in_a_worker() -> int:
+    """Return the bytes that one worker can give to its runs.
+
+    The worker may have started already, and then its own size is subtracted twice. So
+    an eighth of the free memory always counts.
+    """
+    available = min(free(), _address_space_limit())
+    return max(available - WORKER_BYTES, available // 8)
 
 
-def for_workers(limit: int | None) -> int:
-    """What the workers may take between them."""
+def free_for_all_workers(limit: int | None) -> int:
+    """Return the bytes that the workers may share, under the user's limit if any."""
     return free() if limit is None else min(free(), limit - PARENT_BYTES)
 
 
-def for_one_run() -> int:
-    """What is free once a worker has started, which it may have done already."""
-    left = min(free(), _address_space())
-    return max(left - WORKER_BYTES, left // 8)
+def worker_overhead() -> int:
+    """Return the bytes that a worker takes before it holds any run.
+
+    Call it after planning, when this process has loaded the libraries the study needs.
+    """
+    return WORKER_BYTES if "gymnax" in sys.modules else WORKER_BYTES - GYMNAX_BYTES
 
 
-def check(subject: str, needed: int, left: int, limit: int | None, advice: str) -> None:
-    for most, whose in ((limit, "is allowed"), (left, "is free")):
-        if most is not None and needed > most:
+def check_fits(
+    subject: str, needed: int, *, free: int, limit: int | None = None, advice: str
+) -> None:
+    """Raise a `StudyError` if `needed` bytes exceed the free memory or the limit.
+
+    The message starts with `subject`, such as "one run needs", and ends with `advice`.
+    """
+    for available, kind in ((limit, "allowed"), (free, "free")):
+        if available is not None and needed > available:
             raise StudyError(
-                f"{subject} {decimal(needed)} of memory, and {decimal(most)} {whose}. "
-                + advice
+                f"{subject} {decimal(needed)} of memory, and {decimal(available)} is "
+                f"{kind}. {advice}"
             )
 
 
@@ -62,7 +77,7 @@ def explaining_exhaustion(advice: str) -> Iterator[None]:
         yield
     except (MemoryError, RuntimeError) as error:
         # XLA raises a RuntimeError, and only its text tells the cause.
-        if not isinstance(error, MemoryError) and not EXHAUSTED.search(str(error)):
+        if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
             raise
         detail = str(error).partition("\n")[0].rstrip(". ") or "an allocation failed"
         raise MemoryError(
@@ -71,7 +86,7 @@ def explaining_exhaustion(advice: str) -> Iterator[None]:
         ) from None
 
 
-def _address_space() -> int:
+def _address_space_limit() -> int:
     """Return the limit of `ulimit -v`. Each worker has that much to itself."""
     if not hasattr(psutil, "RLIMIT_AS"):  # Windows and macOS enforce no such limit.
         return sys.maxsize
@@ -79,23 +94,28 @@ def _address_space() -> int:
     return sys.maxsize if limit == psutil.RLIM_INFINITY else limit
 
 
-def _left_in_cgroups() -> Iterator[int]:
-    """Under each limit on this process. Docker's is at the root, and SLURM's between.
+def _free_in_cgroups() -> Iterator[int]:
+    """Yield the bytes that are left under each cgroup limit on this process.
 
-    Cached files do not count as used, since they make way.
+    Docker sets its limit on the root group, and SLURM on a group between the root and
+    ours. Cached files do not count as used, since the kernel evicts them on demand.
     """
-    lines = MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else []
-    for _, controller, name in (line.split(":", 2) for line in lines):
-        if controller == "memory":  # version 1
-            limit, used = "memory.limit_in_bytes", ("total_rss", "total_shmem")
-        elif not controller:
-            limit, used = "memory.max", ("anon", "shmem")
+    if not CGROUP_MEMBERSHIP.exists():
+        return
+    for line in CGROUP_MEMBERSHIP.read_text().splitlines():
+        _, controller, name = line.split(":", 2)
+        if controller == "memory":  # This is version 1 of cgroups.
+            limit_file, used = "memory.limit_in_bytes", ("total_rss", "total_shmem")
+        elif not controller:  # This is version 2.
+            limit_file, used = "memory.max", ("anon", "shmem")
         else:
             continue
-        own = Path(name.lstrip("/"))
-        for group in (CGROUPS / controller / each for each in (own, *own.parents)):
-            with suppress(OSError, ValueError):  # not mounted here, or "max"
-                words = (group / "memory.stat").read_text().split()
+        own_group = Path(name.lstrip("/"))
+        for group in (own_group, *own_group.parents):
+            folder = CGROUP_ROOT / controller / group
+            # The group may not be mounted here, or its limit may be "max".
+            with suppress(OSError, ValueError):
+                words = (folder / "memory.stat").read_text().split()
                 stats = dict(zip(words[::2], map(int, words[1::2]), strict=True))
-                most = int((group / limit).read_text())
-                yield most - sum(stats.get(key, 0) for key in used)
+                limit = int((folder / limit_file).read_text())
+                yield limit - sum(stats.get(key, 0) for key in used)

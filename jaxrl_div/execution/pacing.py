@@ -1,34 +1,43 @@
-"""When to do a chore, so that it takes a small share of the time."""
+"""Space out a periodic job, such as saving, so that it takes little of the time."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-SHARE = 0.0125  # a task has at most two chores
+MAX_TIME_SHARE = 0.0125  # This is for one job. A task has at most two.
 
 
 class Pacer:
-    """Intervals start at `shortest` seconds, and grow with the job toward `longest`.
+    """A timer that says when a periodic job is due.
 
-    `cost` is a guess at the chore's seconds, until it has been timed.
+    The interval is a quarter of the time since the timer was made, kept between
+    `shortest` and `longest`. It is longer still if the job would otherwise take more
+    than MAX_TIME_SHARE of the time.
+
+    Args:
+        shortest: The first interval, in seconds.
+        longest: The interval that it grows to, in seconds.
+        cost: A guess at the job's duration, which serves until it has been timed.
     """
 
     def __init__(self, shortest: float, longest: float, cost: float = 0) -> None:
         self._shortest, self._longest = shortest, longest
-        self._began = time.monotonic()
-        self._wait(cost)
+        self._created_at = time.monotonic()
+        self._schedule_next(cost)
 
     @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._next
+    def is_due(self) -> bool:
+        """Whether it is time to do the job."""
+        return time.monotonic() >= self._due_at
 
     @contextmanager
     def timed(self) -> Iterator[None]:
-        began = time.monotonic()
+        """Time the job in the `with` block, and then start the next interval."""
+        started_at = time.monotonic()
         yield
-        self._wait(time.monotonic() - began)
+        self._schedule_next(cost=time.monotonic() - started_at)
 
-    def _wait(self, cost: float) -> None:
+    def _schedule_next(self, cost: float) -> None:
         now = time.monotonic()
-        wanted = min(max((now - self._began) / 4, self._shortest), self._longest)
-        self._next = now + max(wanted, cost / SHARE)
+        interval = min(max((now - self._created_at) / 4, self._shortest), self._longest)
+        self._due_at = now + max(interval, cost / MAX_TIME_SHARE)

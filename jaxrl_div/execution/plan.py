@@ -1,160 +1,112 @@
-"""The runs that a command has to do, in batches that fit the machine."""
+"""Decide which runs a command trains, on which executors, and in what batches."""
 
-import heapq
 import json
-import math
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from jaxrl_div.execution import groups, hardware, memory
-from jaxrl_div.execution.executors import processes
+from jaxrl_div.execution import groups, memory
+from jaxrl_div.execution.executors import selection
+from jaxrl_div.execution.executors.base import Executor
 from jaxrl_div.execution.groups import Group
 from jaxrl_div.execution.placement import Placement
-from jaxrl_div.execution.programs import PROGRAMS_KEPT, Program
+from jaxrl_div.execution.programs import Program
 from jaxrl_div.execution.tasks import Task
+from jaxrl_div.execution.work import Assignment, Work
 from jaxrl_div.learners import loop
 from jaxrl_div.learners.protocol import Learner
 from jaxrl_div.store import columns
-from jaxrl_div.store.checkpoints import PADDING, Checkpoint
-from jaxrl_div.store.journal import CHECKPOINT, Unfinished
+from jaxrl_div.store.checkpoints import PADDING
+from jaxrl_div.store.journal import Unfinished
 from jaxrl_div.study_spec.study import Study
-
-
-class Work(NamedTuple):
-    """What is left to do of a group."""
-
-    group: Group
-    program: Program
-    width: int  # the most runs in a batch
-    run_bytes: int
-    runs: np.ndarray  # positions in the study, to start from their beginning
-    resumed: list[Unfinished]
-
-    @property
-    def num_tasks(self) -> int:
-        return len(self.resumed) + math.ceil(len(self.runs) / self.width)
-
-    @property
-    def batch_bytes(self) -> int:
-        widest = max([len(self.runs), *(len(each.runs) for each in self.resumed)])
-        lanes = min(widest, self.width) if self.program.devices else self.width
-        return lanes * self.run_bytes
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The runs that one command has to train, in batches that fit the machine.
+
+    Attributes:
+        study: The study that was asked for.
+        placement: Where it runs, and which shard of it.
+        learner: The functions that train one run.
+        executors: The executors that it may use, in order of preference.
+        groups: All the study's groups, so that no shape depends on what is left to do.
+        layout: The shapes and types of one run's outcome, with room for any group's.
+        work: What is left to train, for each group that has any.
+    """
+
     study: Study
     placement: Placement
     learner: Learner
-    devices: tuple[jax.Device, ...]
-    side_by_side: bool  # the accelerator schedule, which runs in this process
-    groups: list[Group]  # all of the study's, so that no shape depends on what is left
-    layout: columns.Layout  # of one run's outcome, with room for any group's
+    executors: list[Executor]
+    groups: list[Group]
+    layout: columns.Layout
     work: list[Work]
 
     @cached_property
+    def assignments(self) -> list[Assignment]:
+        """The work of each executor in use. With no work, one of them is still here."""
+        used = dict.fromkeys(work.executor for work in self.work) or self.executors[-1:]
+        return [
+            Assignment(
+                executor,
+                [work for work in self.work if work.executor is executor],
+                self._results_bytes,
+            )
+            for executor in used
+        ]
+
+    @cached_property
     def fingerprints(self) -> list[str]:
+        """The fingerprints of the user's code. The first use traces that code."""
         with loop.numerics(self.learner):
             return groups.fingerprints(self.learner, self.groups)
 
     @property
     def num_runs(self) -> int:
-        resumed = (each.runs for work in self.work for each in work.resumed)
-        fresh = sum(len(work.runs) for work in self.work)
-        return fresh + sum(int((runs != PADDING).sum()) for runs in resumed)
+        """The number of runs that are left to train."""
+        return sum(work.num_runs for work in self.work)
 
     @property
-    def num_tasks(self) -> int:
-        return sum(work.num_tasks for work in self.work)
+    def num_workers(self) -> int:
+        """The most worker processes that run on this machine at once."""
+        return max(assignment.num_workers for assignment in self.assignments)
 
-    @cached_property
-    def workers(self) -> int:
-        """On this machine. There is one, even if the limit leaves no room for JAX."""
-        if self.side_by_side or self.placement.client or not self.work:
-            return 0
-        room = memory.for_workers(self.placement.memory) - self._results_in_memory
-        fitting = room // (memory.of_a_worker() + self._batch_bytes)
-        wanted = processes.most(self.placement.workers)
-        return max(min(wanted, self.num_tasks, fitting), 1)
+    @property
+    def stores_at_once(self) -> bool:
+        """Whether finished runs must be written to disk as soon as they arrive."""
+        return any(each.executor.stores_at_once for each in self.assignments)
 
     @property
     def memory_bytes(self) -> int:
-        """An estimate of the peak, over this machine's processes and devices."""
-        trainers = 1 if self.side_by_side else self.workers
-        each = self._batch_bytes + memory.of_a_worker() // (1 + self.side_by_side)
-        return memory.PARENT_BYTES + trainers * each + self._results_in_memory
+        """An estimate of the peak memory, over this machine's processes and devices."""
+        training = max(assignment.peak_bytes for assignment in self.assignments)
+        return memory.PARENT_BYTES + training + self._results_bytes
 
     @property
     def is_large(self) -> bool:
+        """Whether the study's results are too large to be held in memory."""
         return columns.is_large(self.layout, self.study.num_runs)
 
     @property
     def disk_bytes(self) -> int:
-        """An estimate of the peak, without checkpoints."""
-        pieces = self.num_runs * columns.row_bytes(self.layout)
+        """An estimate of the peak disk space, without checkpoints."""
+        journal_bytes = self.num_runs * columns.row_bytes(self.layout)
         if self.is_large and self.placement.shard != (1, 1):
-            return pieces
-        return pieces + columns.bytes_on_disk(self.layout, self.study.num_runs)
+            return journal_bytes  # Such a shard writes no results file.
+        return journal_bytes + columns.bytes_on_disk(self.layout, self.study.num_runs)
 
-    def tasks(self, checkpoints: Path | None = None) -> Iterator[Task]:
-        """Every run once. Groups take turns, so that time left is judged fairly."""
-        for first in range(0, len(self.work), PROGRAMS_KEPT):
-            some = self.work[first : first + PROGRAMS_KEPT]
-            queues = (self._tasks_of(work, checkpoints) for work in some)
-            for _, task in heapq.merge(*queues, key=lambda entry: entry[0]):
-                yield task
+    def tasks(self, checkpoint_folder: Path | None = None) -> Iterator[Task]:
+        """Yield the tasks of all the executors, in the order in which they start."""
+        for assignment in self.assignments:
+            yield from assignment.tasks(self.study.seed_list, checkpoint_folder)
 
     @property
-    def _batch_bytes(self) -> int:
-        return max((work.batch_bytes for work in self.work), default=0)
-
-    @property
-    def _results_in_memory(self) -> int:
+    def _results_bytes(self) -> int:
         return columns.bytes_in_memory(self.layout, self.study.num_runs)
-
-    def _tasks_of(self, work: Work, home: Path | None) -> Iterator[tuple[float, Task]]:
-        """The group's batches, each after the share of the group that precedes it."""
-        seeds = np.array(self.study.seed_list, np.uint32)
-        cells = np.array(work.group.cells)
-
-        def task(runs: np.ndarray, path: Path | None, filed: np.ndarray) -> Task:
-            devices = work.program.devices[: len(runs)]
-            lanes = _padded(len(runs), len(devices) or work.width)
-            runs, filed = (_pad(each, lanes) for each in (runs, filed))
-            # A padding lane repeats some run, so that its numbers are ordinary.
-            cell, seed = np.divmod(np.where(runs < 0, runs.max(), runs), len(seeds))
-            take = partial(np.take, indices=np.searchsorted(cells, cell), axis=0)
-            return Task(
-                work.program._replace(devices=devices),
-                jax.tree.map(take, work.group.hypers),
-                seeds[seed],
-                runs,
-                Checkpoint(path, filed) if path else None,
-            )
-
-        for each in work.resumed:
-            yield 0, task(each.runs, *each.checkpoint)
-        # A batch holds seeds of one cell, which last about as long. Cells take turns,
-        # from the last: axes tend to rise in cost, and a long batch should start early.
-        firsts = np.arange(0, len(work.runs), work.width)[::-1]
-        firsts = firsts[np.argsort(work.runs[firsts] % len(seeds), kind="stable")]
-        attempt = uuid.uuid4().hex[:8]
-        for position, first in enumerate(firsts.tolist()):
-            runs = work.runs[first : first + work.width]
-            path = home and home / CHECKPOINT.replace("*", f"{runs[0]}-{attempt}")
-            if (count := min(len(work.program.devices), len(runs))) > 1:
-                # Dealt like cards, so that each device has its part of every cell.
-                runs = (
-                    _pad(runs, _padded(len(runs), count)).reshape(-1, count).T.ravel()
-                )
-            yield position / len(firsts), task(runs, path, runs)
 
 
 def make(
@@ -165,79 +117,105 @@ def make(
     unfinished: Sequence[Unfinished] = (),
     learner: Learner | None = None,
 ) -> Plan:
-    """Group the runs and fit them to the machine, or refuse. Nothing is compiled.
+    """Group a study's runs and fit them to the machine. Nothing is compiled.
 
     Args:
-        stored: Whether each run is there already.
-        unfinished: Checkpoints to go on from, the most advanced first.
-        learner: Stands in for the study's own.
+        study: The study to plan.
+        placement: Where it runs, and which shard of it.
+        stored: Whether each of the study's runs is stored already.
+        unfinished: Checkpoints to continue from, the most advanced first.
+        learner: A learner to use in place of the study's own.
+
+    Raises:
+        StudyError: If the device is missing, or a batch or the results cannot fit.
     """
     learner = learner or study.spec.load()
-    devices, side_by_side = hardware.find(placement, x64=learner.x64)
-    wanted = placement.share(study.num_runs) & (True if stored is None else ~stored)
-    free, limit = (
-        hardware.free_bytes(placement, devices, side_by_side),
-        placement.memory,
+    executors = selection.select_executors(
+        placement, x64=learner.x64, has_plugins=study.has_plugins
     )
-    seeds, layouts, work = len(study.seed_list), [], []
+    free_bytes = {executor: executor.free_bytes() for executor in executors}
+    is_needed = placement.in_shard(study.num_runs)
+    if stored is not None:
+        is_needed &= ~stored
+
+    layouts, work = [], []
     with loop.numerics(learner):
-        found = list(groups.group_cells(learner, study.cells))
-        for group in found:
+        all_groups = list(groups.group_cells(learner, study.cells))
+        for group in all_groups:
+            executor = next(
+                e for e in executors if e.supports(learner, group.structure)
+            )
             tuning = learner.tuning(group.structure)
-            block = tuning.accelerator_block if side_by_side else tuning.cpu_block
-            run_bytes, layout = groups.size(learner, group, block)
+            block_length = executor.block_length(tuning)
+            run_bytes, layout = groups.measure_run(learner, group, block_length)
             layouts.append(layout)
-            runs = np.add.outer(seeds * np.array(group.cells), np.arange(seeds)).ravel()
-            if not wanted[runs].any():
+            runs = _run_indices(group, len(study.seed_list))
+            if not is_needed[runs].any():
                 continue
 
-            width = 1 if side_by_side else tuning.cpu_width
-            subject = (
-                "one run needs" if width == 1 else f"a batch of {width} runs needs"
-            )
-            advice = study.settings_type.to_save_memory
-            memory.check(subject, width * run_bytes, free, limit, advice)
-            if side_by_side:
-                width = hardware.wave(run_bytes, min(free, limit or free), len(devices))
-            program = Program(learner, group.structure, block, devices * side_by_side)
-            resumed = (
-                []
-                if placement.client
-                else _usable(unfinished, program, width, runs, wanted)
-            )
+            free, limit = free_bytes[executor], placement.memory
+            _check_batch_fits(study, executor.min_width(tuning), run_bytes, free, limit)
+            max_width = executor.max_width(tuning, run_bytes, min(free, limit or free))
+            policy = executor.batch_policy(tuning)
+            resumable = [
+                batch
+                for batch in unfinished
+                if json.loads(batch.saved.origin)["schedule"] == policy.schedule
+                and executor.can_resume(len(batch.runs), max_width)
+            ]
+            resumed = _claim_checkpoints(resumable, runs, is_needed)
+            options = tuple(executor.compiler_options(tuning).items())
             work.append(
-                Work(group, program, width, run_bytes, runs[wanted[runs]], resumed)
+                Work(
+                    group=group,
+                    executor=executor,
+                    program=Program(learner, group.structure, block_length, options),
+                    policy=policy,
+                    max_width=max_width,
+                    run_bytes=run_bytes,
+                    new_runs=runs[is_needed[runs]],
+                    resumed=resumed,
+                )
             )
 
     layout = columns.merge_layouts(layouts)
-    held = columns.bytes_in_memory(layout, study.num_runs)
-    memory.check("the results need", held, memory.free_here(), None, "Split the study.")
-    return Plan(study, placement, learner, devices, side_by_side, found, layout, work)
+    memory.check_fits(
+        "the results need",
+        columns.bytes_in_memory(layout, study.num_runs),
+        free=memory.free_in_this_process(),
+        advice="Split the study.",
+    )
+    return Plan(study, placement, learner, executors, all_groups, layout, work)
 
 
-def _usable(
-    unfinished: Sequence[Unfinished],
-    program: Program,
-    width: int,
-    members: np.ndarray,
-    wanted: np.ndarray,
+def _run_indices(group: Group, num_seeds: int) -> np.ndarray:
+    """Return the indices in the study of all the group's runs."""
+    return np.add.outer(num_seeds * np.array(group.cells), np.arange(num_seeds)).ravel()
+
+
+def _check_batch_fits(
+    study: Study, width: int, run_bytes: int, free: int, limit: int | None
+) -> None:
+    memory.check_fits(
+        "one run needs" if width == 1 else f"a batch of {width} runs needs",
+        width * run_bytes,
+        free=free,
+        limit=limit,
+        advice=study.settings_type.to_save_memory,
+    )
+
+
+def _claim_checkpoints(
+    candidates: Sequence[Unfinished], group_runs: np.ndarray, is_needed: np.ndarray
 ) -> list[Unfinished]:
-    """The checkpoints that suit this group. Their runs are struck from `wanted`."""
-    usable = []
-    for each in unfinished:
-        runs = each.runs[each.runs != PADDING]
-        # Free memory varies a little, and a wave leaves more than that unused.
-        fits = len(each.runs) <= (1.25 * width if program.devices else width)
-        suits = json.loads(each.saved.origin)["schedule"] == program.schedule
-        if fits and suits and wanted[runs].any() and np.isin(runs, members).all():
-            wanted[runs] = False
-            usable.append(each)
-    return usable
+    """Return the checkpoints that lie within a group and hold a run that is needed.
 
-
-def _padded(count: int, multiple: int) -> int:
-    return math.ceil(count / multiple) * multiple
-
-
-def _pad(runs: np.ndarray, lanes: int) -> np.ndarray:
-    return np.append(runs, [PADDING] * (lanes - len(runs))).astype(int)
+    Their runs are cleared in `is_needed`, so that they do not also start again.
+    """
+    claimed = []
+    for batch in candidates:
+        runs = batch.runs[batch.runs != PADDING]
+        if is_needed[runs].any() and np.isin(runs, group_runs).all():
+            is_needed[runs] = False
+            claimed.append(batch)
+    return claimed

@@ -1,107 +1,117 @@
-"""Runs done, updates per second and time left, on standard error."""
+"""Show the runs done, the updates per second and the time left, on standard error."""
 
+import math
 import sys
 import time
-from collections import deque
 from datetime import timedelta
 from typing import Self
 
+import rich.progress
 from rich.console import Console
-from rich.progress import BarColumn, TextColumn
-from rich.progress import Progress as Bar
 
 from jaxrl_div.execution.events import Tick
 
-LOG_SECONDS = 10  # between the lines of a log file
-DRAW_SECONDS = 0.25
-RATE_SECONDS = 5  # over which updates per second are averaged
+LOG_SECONDS = 10  # The time between two lines of a log file.
+REFRESH_SECONDS = 0.25
+BAR_WIDTH = 20
 
 
 class Progress:
-    """A bar in a terminal, a line redrawn in a notebook, and plain lines in a log."""
+    """A bar in a terminal, a line redrawn in a notebook, or plain lines in a log.
 
-    def __init__(self, runs: int, *, show: bool) -> None:
-        self._runs, self._show = runs, show
-        self._finished = Tick(0, 0, 0, 0)
-        self._going: dict[int, Tick] = {}
-        self._began = self._drawn = time.monotonic()
-        # From the first sign of training on, so that compiling skews no estimate.
-        self._first: tuple[float, float] | None = None
-        self._recent: deque[tuple[float, int]] = deque()
+    rich estimates the rates for all three. It measures from the first progress that it
+    is told of, so the first compilation does not slow the estimate.
+    """
+
+    def __init__(self, num_runs: int, *, show: bool) -> None:
+        self._num_runs, self._show = num_runs, show
+        self._ended = Tick(task_id=0, runs_done=0, progress=0, updates=0)  # A sum.
+        self._training: dict[int, Tick] = {}  # The latest tick of each task under way.
+        self._started_at = self._drawn_at = time.monotonic()
+        self._refreshed_at = -math.inf
 
         console = Console(stderr=True)
-        self._notebook = console.is_jupyter
-        self._bar = None
-        if show and console.is_interactive and not self._notebook:
-            self._bar = Bar(
-                BarColumn(20), TextColumn("{task.description}"), console=console
-            )
-            self._bar.add_task("", total=runs)
+        self._in_notebook = show and console.is_jupyter
+        self._in_terminal = show and console.is_interactive and not console.is_jupyter
+        self._bar = rich.progress.Progress(
+            rich.progress.BarColumn(BAR_WIDTH),
+            rich.progress.TextColumn("{task.description}"),
+            console=console,
+            disable=not self._in_terminal,
+            # A cluster reports only as tasks end, so no report is too old to count.
+            # rich still keeps no more than the last thousand.
+            speed_estimate_period=math.inf,
+            get_time=time.monotonic,
+        )
+        self._bar.add_task("", total=num_runs)
+        self._bar.add_task("", total=None, visible=False)
+        self._runs, self._updates = self._bar.tasks
 
     def __enter__(self) -> Self:
-        if self._bar is not None:
+        if self._in_terminal:
             self._bar.start()
-        self._draw(0, f"0/{self._runs:,} runs, compiling")
+        self._draw(f"0/{self._num_runs:,} runs, compiling")
         return self
 
     def __exit__(self, *error: object) -> None:
-        _, done, fraction, updates = self._total()
-        seconds = time.monotonic() - self._began
+        total, seconds = self._update_totals(), time.monotonic() - self._started_at
         self._draw(
-            fraction,
-            f"{done:,}/{self._runs:,} runs, {updates:,} updates in {seconds:,.1f} s, "
-            f"{updates / seconds:,.0f} updates/s overall",
+            f"{total.runs_done:,}/{self._num_runs:,} runs, {total.updates:,} updates "
+            f"in {seconds:,.1f} s, {total.updates / seconds:,.0f} updates/s overall"
         )
-        if self._bar is not None:
+        if self._in_terminal:
             self._bar.stop()
-        elif self._show and self._notebook:
+        elif self._in_notebook:
             print(file=sys.stderr)
 
-    def finish(self, last: Tick) -> None:
-        self._going.pop(last.task, None)
-        self._finished = _sum([self._finished, last])
+    def update_task(self, tick: Tick) -> None:
+        """Note how far a task has come."""
+        self._training[tick.task_id] = tick
 
-    def tick(self, tick: Tick | None) -> None:
-        """Take in a tick, if there is one, and redraw if it is time."""
-        if tick is not None:
-            self._going[tick.task] = tick
+    def end_task(self, last_tick: Tick) -> None:
+        """Note that a task has ended."""
+        self._training.pop(last_tick.task_id, None)
+        self._ended = _sum_ticks([self._ended, last_tick])
+
+    def refresh(self) -> None:
+        """Update the estimates and redraw the display, if it is time to."""
         now = time.monotonic()
-        if self._recent and now - self._recent[-1][0] < DRAW_SECONDS:
+        if now - self._refreshed_at < REFRESH_SECONDS:
             return
-        _, done, fraction, updates = self._total()
-        if not fraction:
+        self._refreshed_at = now
+        total = self._update_totals()
+        if not self._runs.speed:
             return
-        self._first = self._first or (now, fraction)
-        self._recent.append((now, updates))
-        while len(self._recent) > 2 and now - self._recent[0][0] > RATE_SECONDS:
-            self._recent.popleft()
-
-        live = self._bar is not None or self._notebook
-        if fraction > self._first[1] and (live or now - self._drawn >= LOG_SECONDS):
-            then, before = self._recent[0]
-            pace = (now - self._first[0]) / (fraction - self._first[1])
-            left = timedelta(seconds=round(pace * (self._runs - fraction)))
+        if (
+            self._in_terminal
+            or self._in_notebook
+            or now - self._drawn_at >= LOG_SECONDS
+        ):
+            left = timedelta(seconds=self._runs.time_remaining or 0)
             self._draw(
-                fraction,
-                f"{done:,}/{self._runs:,} runs, "
-                f"{(updates - before) / (now - then):,.0f} updates/s, {left} left",
+                f"{total.runs_done:,}/{self._num_runs:,} runs, "
+                f"{self._updates.speed or 0:,.0f} updates/s, {left} left"
             )
 
-    def _total(self) -> Tick:
-        return _sum([self._finished, *self._going.values()])
+    def _update_totals(self) -> Tick:
+        """Tell rich the sums over all tasks, and return them."""
+        total = _sum_ticks([self._ended, *self._training.values()])
+        self._bar.update(self._runs.id, completed=total.progress)
+        self._bar.update(self._updates.id, completed=total.updates)
+        return total
 
-    def _draw(self, fraction: float, text: str) -> None:
-        self._drawn = time.monotonic()
-        if self._bar is not None:
-            self._bar.update(
-                self._bar.task_ids[0], completed=fraction, description=text
-            )
-        elif self._show and self._notebook:
-            bar = "█" * round(20 * fraction / self._runs)
-            print(f"\r{bar:░<20} {text:<72}", end="", file=sys.stderr, flush=True)
+    def _draw(self, text: str) -> None:
+        self._drawn_at = time.monotonic()
+        if self._in_terminal:
+            self._bar.update(self._runs.id, description=text)
+        elif self._in_notebook:
+            filled = "█" * round(BAR_WIDTH * self._runs.percentage / 100)
+            line = f"\r{filled:░<{BAR_WIDTH}} {text:<72}"
+            print(line, end="", file=sys.stderr, flush=True)
         elif self._show:
             print(text, file=sys.stderr, flush=True)
 
 
-def _sum(ticks: list[Tick]) -> Tick:
+def _sum_ticks(ticks: list[Tick]) -> Tick:
+    """Return the sum of each field. The sum of the ids has no meaning."""
     return Tick(*map(sum, zip(*ticks, strict=True)))

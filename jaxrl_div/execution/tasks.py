@@ -1,4 +1,4 @@
-"""A task is one batch of runs. Executing it is the same on every schedule."""
+"""Train one batch of runs, in whichever process its executor has sent it to."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,75 +7,93 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl_div.execution.batch import Batch
-from jaxrl_div.execution.events import Ended, Event, Notice
+from jaxrl_div.execution.events import Event, Notice, TaskEnded
 from jaxrl_div.execution.pacing import Pacer
+from jaxrl_div.execution.policy import BatchPolicy
 from jaxrl_div.execution.programs import Program
 from jaxrl_div.learners import loop
 from jaxrl_div.store import checkpoints, disk
 from jaxrl_div.store.checkpoints import Checkpoint
 
-TICK_SECONDS = 0.2
-CHECKPOINT_SECONDS = 2, 300  # the first interval, and the longest that it grows to
+TICK_SECONDS = 0.2  # The least time between two reports of progress.
+# Each pair is the first interval, and the longest that it grows to.
+CHECKPOINT_SECONDS = 2, 300
 COLLECT_SECONDS = 1, 30
-DISK_SPEED = 200e6  # bytes a second, until a checkpoint has been timed
+DISK_BYTES_PER_SECOND = 200e6  # This guess serves until a checkpoint has been timed.
 
 
 class Task(NamedTuple):
+    """Everything that is needed to train one batch of W rows.
+
+    Attributes:
+        program: What to compile.
+        policy: What to do between blocks.
+        hypers: The traced settings of each row, with leaves of shape [W, ...].
+        seeds: The seed of each row, shape [W].
+        runs: The index in the study of each row's run, or PADDING, shape [W].
+        checkpoint: The file to continue from if it exists, and to save to.
+    """
+
     program: Program
-    hypers: Any  # leaves [lanes, ...]
-    seeds: np.ndarray  # [lanes]
-    runs: np.ndarray  # [lanes], positions in the study, or PADDING
-    checkpoint: Checkpoint | None = None  # to go on from if it exists, and to write
+    policy: BatchPolicy
+    hypers: Any
+    seeds: np.ndarray
+    runs: np.ndarray
+    checkpoint: Checkpoint | None = None
 
 
-def execute(task: Task, stopping: Callable[[], bool]) -> Iterator[Event]:
-    """Train a batch block by block, to its end or until it is told to stop."""
-    program, checkpoint = task.program, task.checkpoint
-    with loop.numerics(program.learner):
-        batch = Batch(program, task.hypers, task.seeds, task.runs)
+def execute(task: Task, should_stop: Callable[[], bool]) -> Iterator[Event]:
+    """Train a batch block by block and yield its events, until it ends or must stop."""
+    policy, checkpoint = task.policy, task.checkpoint
+    with loop.numerics(task.program.learner):
+        batch = Batch(task.program, policy, task.hypers, task.seeds, task.runs)
         if checkpoint and checkpoint.path.exists():
             yield from _restore(batch, checkpoint)
-        if checkpoint and program.devices and not batch.start:
-            # Its width decides its rounding, so a second attempt must have these lanes.
+        if checkpoint and policy.record_members and batch.next_step == 0:
             yield from _save(batch, checkpoint)
         batch.begin()
 
-        saving = Pacer(*CHECKPOINT_SECONDS, cost=batch.nbytes / DISK_SPEED)
-        collecting, ticked = Pacer(*COLLECT_SECONDS), time.monotonic()
+        saving = Pacer(*CHECKPOINT_SECONDS, cost=batch.nbytes / DISK_BYTES_PER_SECOND)
+        collecting = Pacer(*COLLECT_SECONDS)
+        ticked_at = time.monotonic()
         while batch.advance():
-            if batch.is_sparse:
-                yield from batch.collect()
+            if batch.should_compact:
+                yield from batch.collect_finished()
                 batch.compact()
-            if time.monotonic() - ticked < TICK_SECONDS:
+            if time.monotonic() - ticked_at < TICK_SECONDS:
                 continue
             yield batch.tick()
-            stop = stopping()
-            if program.devices and (stop or collecting.due):
+            is_stopping = should_stop()
+            if policy.collect_early and (is_stopping or collecting.is_due):
                 with collecting.timed():
-                    yield from batch.collect()
-            if checkpoint and (stop or saving.due):
+                    yield from batch.collect_finished()
+            if checkpoint and (is_stopping or saving.is_due):
                 with saving.timed():
                     yield from _save(batch, checkpoint)
-            if stop:
-                yield Ended(batch.tick(), None)
+            if is_stopping:
+                yield TaskEnded(batch.tick(), obsolete_checkpoint=None)
                 return
-            ticked = time.monotonic()
-        yield from batch.collect()
-    spent = checkpoint.path if checkpoint and checkpoint.path.exists() else None
-    yield Ended(batch.tick(), spent)
+            ticked_at = time.monotonic()
+        yield from batch.collect_finished()
+    obsolete = checkpoint.path if checkpoint and checkpoint.path.exists() else None
+    yield TaskEnded(batch.tick(), obsolete_checkpoint=obsolete)
 
 
 def _restore(batch: Batch, checkpoint: Checkpoint) -> Iterator[Notice]:
+    """Load a checkpoint into the batch, or yield a notice of why it cannot be used."""
     try:
-        return batch.restore(checkpoint.path)
+        batch.restore(checkpoint.path)
     except disk.Damaged:
-        fault = "is damaged"
+        reason = "is damaged"
     except checkpoints.IncompatibleCheckpoint:
-        fault = "was made with other versions, or for arrays of other sizes"
-    yield Notice(f"the checkpoint {checkpoint.path} {fault}. Its runs start again.")
+        reason = "was made with other versions, or for arrays of other sizes"
+    else:
+        return
+    yield Notice(f"the checkpoint {checkpoint.path} {reason}. Its runs start again.")
 
 
 def _save(batch: Batch, checkpoint: Checkpoint) -> Iterator[Notice]:
+    """Write a checkpoint, or yield a notice of why it could not be written."""
     try:
         batch.save(checkpoint)
     except OSError as error:

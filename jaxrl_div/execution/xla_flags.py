@@ -1,8 +1,8 @@
-"""How XLA compiles a block of steps. docs/speed.md gives the reasons in full."""
+"""The XLA flags and options for a block of steps. docs/speed.md explains them."""
 
 from typing import Any
 
-# For CPU workers. XLA reads these only from the environment, once, as it starts.
+# These are for CPU workers. XLA reads them only from the environment, as it starts.
 FLAGS = "--xla_backend_extra_options=" + ",".join(
     [
         # Compile a whole loop as one function, with no runtime between operations.
@@ -13,7 +13,8 @@ FLAGS = "--xla_backend_extra_options=" + ",".join(
         "xla_llvm_dot_tiling_factor=11",
         # Without this, a matrix product in such a loop is 15 times slower.
         "xla_force_enable_experimental_llvm_ir_gemm",
-        # Six rows by two registers. With three or more, XLA writes past a row's end.
+        # A tile is six rows by two registers. With three or more registers, XLA writes
+        # past the end of a row.
         "xla_llvm_ir_gemm_tile_size=6:4:2*vectwidth",
     ]
 )
@@ -21,17 +22,17 @@ FLAGS = "--xla_backend_extra_options=" + ",".join(
 # A GPU's step is some 30 short kernels, so its time goes on waiting between them.
 ACCELERATOR_OPTIONS: dict[str, dict[str, Any]] = {
     "gpu": {
-        # Kernels that do not depend on each other run side by side.
+        # Kernels that do not depend on each other run concurrently.
         "xla_gpu_command_buffer_scheduling_mode": "CONCURRENT",
-        # Two steps to a launch.
+        # Each launch takes two steps.
         "xla_gpu_enable_while_loop_double_buffering": True,
     }
 }
 
 
 def worker_options(fuse_loop: bool) -> dict[str, Any]:
-    """The options for a block of steps. See `Tuning.fuse_loop`."""
+    """Return a CPU worker's options for a block of steps. See `Tuning.fuse_loop`."""
     options = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_multi_thread_eigen": False}
-    if fuse_loop:  # a call into the YNNPACK library would keep the loop in the runtime
+    if fuse_loop:  # A call into the YNNPACK library would keep the loop in the runtime.
         return options | {"xla_cpu_experimental_ynn_fusion_type": ""}
     return options | {"xla_disable_hlo_passes": "small-while-loop-hoisting"}

@@ -1,4 +1,4 @@
-"""The two ways to run a group of runs."""
+"""The names of the schedules, which say how the runs of a group share the hardware."""
 
 from jaxrl_div.errors import unknown_name
 
@@ -6,7 +6,12 @@ SCHEDULES = ("cpu", "accelerator")
 
 
 def side_by_side(schedule: str | None, platform: str) -> bool:
-    """Whether a group is one `vmap`. By default it is, except on a CPU."""
+    """Return whether a schedule trains all the runs of a group under one `vmap`.
+
+    Args:
+        schedule: One of SCHEDULES. With None, runs are vectorised except on a CPU.
+        platform: JAX's name for the kind of device, such as "gpu".
+    """
     if schedule is None:
         return platform != "cpu"
     if schedule not in SCHEDULES:

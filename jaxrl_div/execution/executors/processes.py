@@ -1,38 +1,37 @@
-"""The CPU schedule: a worker process for each core, with XLA flags of its own.
+"""Train on this machine's cores, in worker processes with XLA flags of their own.
 
-A worker imports this module to set those flags, so it must not import JAX.
+Importing this module does not load JAX. So the workers can start while their parent is
+still loading it, and a Dask worker can use them without loading it at all.
 """
 
 import os
-import signal
 import threading
-import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from functools import cache
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import loky
 
-from jaxrl_div.execution import cache as compilation_cache
-from jaxrl_div.execution import memory, process, xla_flags
-from jaxrl_div.execution.events import Event, Notice, Tick
-from jaxrl_div.execution.executors.chunks import PARCEL_SECONDS
+from jaxrl_div.execution import memory, xla_flags
+from jaxrl_div.execution.events import Event
+from jaxrl_div.execution.executors import worker
+from jaxrl_div.execution.executors.pools import PoolExecutor, run_in_chunks
+from jaxrl_div.execution.executors.worker import Pipes
 
 if TYPE_CHECKING:
     from jaxrl_div.execution.tasks import Task
     from jaxrl_div.study_spec.study import Study
 
-IDLE_SECONDS = 300  # a notebook's next study finds workers ready, and programs compiled
+# Idle workers live this long, so a notebook's next study finds its programs compiled.
+IDLE_SECONDS = 300
 ENVIRONMENT = {
     "XLA_FLAGS": xla_flags.FLAGS,
     "JAX_PLATFORMS": "cpu",
     "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
-    # One thread each, so that the number of cores cannot change a sum's order.
+    # Each worker has one thread, so the number of cores cannot change a sum's order.
     "PJRT_NPROC": "1",
     "NPROC": "1",
     "OMP_NUM_THREADS": "1",
@@ -42,133 +41,147 @@ ENVIRONMENT = {
 }
 
 
-class Lines(NamedTuple):
-    """One side's ends of the pipes that all workers share."""
+class ProcessExecutor(PoolExecutor):
+    """An executor with a worker process for each core, or as many as fit in memory."""
 
-    news: Connection  # far smaller than a pipe's atomic write, so it needs no lock
-    stop: Connection  # workers only look whether something is waiting there
-    life: Connection  # nothing is ever sent: it closes when the parent dies
+    def __init__(self, requested_workers: int | None, memory_limit: int | None) -> None:
+        self._requested_workers = requested_workers
+        self._memory_limit = memory_limit
 
+    def free_bytes(self) -> int:
+        """Return the memory that is left once one worker has started."""
+        return memory.free_in_a_worker()
 
-_lines: Lines  # in a worker
+    def can_resume(self, saved_width: int, max_width: int) -> bool:
+        """Return whether the saved batch is no wider than the learner's fixed width."""
+        return saved_width <= max_width
+
+    def num_workers(self, num_tasks: int, batch_bytes: int, results_bytes: int) -> int:
+        """Return as many workers as have a core, a task and enough memory.
+
+        Any task gets one worker, even if the memory limit leaves no room for JAX.
+        """
+        if not num_tasks:
+            return 0
+        available = memory.free_for_all_workers(self._memory_limit) - results_bytes
+        fitting = available // (memory.worker_overhead() + batch_bytes)
+        return max(min(_max_workers(self._requested_workers), num_tasks, fitting), 1)
+
+    def peak_bytes(self, num_workers: int, batch_bytes: int) -> int:
+        """Return the memory of all the workers, each holding the largest batch."""
+        return num_workers * (memory.worker_overhead() + batch_bytes)
+
+    def describe(self, num_tasks: int, num_workers: int) -> str:
+        """Return the number of workers."""
+        return f"{num_workers} worker processes"
+
+    def run(
+        self,
+        tasks: Iterator["Task"],
+        num_tasks: int,
+        num_workers: int,
+        should_stop: Callable[[], bool],
+    ) -> Generator[Event | None, None, None]:
+        """Train the tasks in a pool of local workers."""
+        with Workers(num_workers) as pool:
+            yield from run_in_chunks(pool, tasks, num_tasks, should_stop)
 
 
 class Workers:
-    """A `parcels.Pool` on this machine. They are killed unless their work ends well."""
+    """A `pools.Pool` of processes on this machine.
+
+    The workers stay alive for the next study, unless the `with` block ends in an error
+    or after `stop`. With `fresh`, any workers of an earlier study are replaced.
+    """
 
     def __init__(self, count: int, *, fresh: bool = False) -> None:
-        self._count, self._stopped = count, False
-        self._ours, theirs = _pipes(threading.get_ident())
-        with warnings.catch_warnings():  # it waits for those that are warming up
+        self._count = count
+        self._stopped = False
+        self._pipes, self._worker_pipes = _open_pipes(threading.get_ident())
+        with warnings.catch_warnings():
+            # loky warns that it waits for the workers that are still warming up.
             warnings.filterwarnings("ignore", "Trying to resize an executor")
-            self._executor = loky.get_reusable_executor(
+            self._processes = loky.get_reusable_executor(
                 count,
                 timeout=IDLE_SECONDS,
-                reuse=not fresh and "auto",
-                initializer=_start,
-                initargs=(theirs,),
+                reuse=False if fresh else "auto",
+                initializer=worker.initialize,
+                initargs=(self._worker_pipes, tuple(ENVIRONMENT)),
                 env=ENVIRONMENT,
             )
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, error: object, *details: object) -> None:
-        if error or self._stopped:
-            self._executor.shutdown(kill_workers=True)
-            _, theirs = _pipes(threading.get_ident())
-            for line in (self._ours.news, theirs.stop):
-                while line.poll():
-                    line.recv()
+    def __exit__(self, error_type: object, *details: object) -> None:
+        if error_type or self._stopped:
+            self._processes.shutdown(kill_workers=True)
+            # The next workers get the same pipes, and must find them empty.
+            for pipe in (self._pipes.events, self._worker_pipes.stop):
+                while pipe.poll():
+                    pipe.recv()
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self._executor.submit(function, *arguments)
+        """Call any function in a worker."""
+        return self._processes.submit(function, *arguments)
 
-    def submit(self, parcel: list["Task"]) -> Future[list[Event]]:
-        return self.call(execute, parcel)
+    def submit(self, chunk: list["Task"]) -> Future[list[Event]]:
+        """Train a chunk of tasks in a worker."""
+        return self.call(worker.execute_chunk, chunk)
 
-    def slots(self) -> int:
+    def capacity(self) -> int:
+        """Return the number of workers."""
         return self._count
 
-    def heard(self) -> Iterator[Event]:
-        while self._ours.news.poll():
-            yield self._ours.news.recv()
+    def poll_events(self) -> Iterator[Event]:
+        """Yield the ticks and notices that are waiting in the pipe."""
+        while self._pipes.events.poll():
+            yield self._pipes.events.recv()
 
     def stop(self) -> None:
+        """Ask every worker to save its checkpoint and return."""
         self._stopped = True
-        self._ours.stop.send(None)
+        self._pipes.stop.send(None)
 
 
-def most(chosen: int | None) -> int:
+def warm_up(
+    study: "Study", memory_limit: int | None, requested_workers: int | None = None
+) -> None:
+    """Have the first workers load their libraries while this process plans a study.
+
+    How many workers it can use is not known yet, so at most two are started. A study
+    with plug-ins gets new workers, since old ones may hold modules that have been
+    edited since.
+    """
+    has_had_workers = _open_pipes.cache_info().currsize > 0
+    if study.has_plugins or not has_had_workers:
+        fitting = memory.free_for_all_workers(memory_limit) // memory.WORKER_BYTES - 1
+        count = max(min(study.num_runs, _max_workers(requested_workers), fitting, 2), 1)
+        pool = Workers(count, fresh=True)
+        for _ in range(count):
+            pool.call(worker.preload, study.spec.load)
+
+
+def _max_workers(requested: int | None) -> int:
     """Return the number of workers that the user chose, or else one for each core.
 
     SLURM does not always bind a job to its cores, so its allowance is counted too.
     """
-    if chosen is not None:
-        return chosen
+    if requested is not None:
+        return requested
     allowance = os.environ.get("SLURM_CPUS_PER_TASK", "")
     if allowance.isdecimal():
         return min(int(allowance), loky.cpu_count())
     return loky.cpu_count()
 
 
-def warm_up(study: "Study", limit: int | None, chosen: int | None = None) -> None:
-    """Have the first workers load their libraries while this process plans a study.
-
-    How many it can use is not known yet, so only two are started. Plug-ins get new
-    workers, since old ones may hold modules that have been edited since.
-    """
-    if study.has_plugins or not _pipes.cache_info().currsize:
-        fitting = memory.for_workers(limit) // memory.WORKER_BYTES - 1
-        count = max(min(study.num_runs, most(chosen), fitting, 2), 1)
-        pool = Workers(count, fresh=True)
-        for _ in range(count):
-            pool.call(_load, study.spec.load)
-
-
-def execute(parcel: list["Task"]) -> list[Event]:
-    """In a worker. If tasks are slower than was thought, the rest go back undone."""
-    from jaxrl_div.execution import tasks
-
-    events: list[Event] = []
-    deadline = time.monotonic() + 4 * PARCEL_SECONDS
-    with compilation_cache.healing():
-        for task in parcel:
-            if _lines.stop.poll() or time.monotonic() > deadline:
-                break
-            for event in tasks.execute(task, _lines.stop.poll):
-                is_news = isinstance(event, Tick | Notice)
-                (_lines.news.send if is_news else events.append)(event)
-    return events
-
-
 @cache
-def _pipes(thread: int) -> tuple[Lines, Lines]:
-    """The parent's ends and the workers'. loky keeps a pool for each thread."""
-    news, stop, life = (Pipe(duplex=False) for _ in Lines._fields)
-    return Lines(news[0], stop[1], life[1]), Lines(news[1], stop[0], life[0])
-
-
-def _start(lines: Lines) -> None:
-    global _lines
-    _lines = lines
-    process.collect_rarely()
-    process.defer_import("seaborn")  # gymnax only draws with it, and it takes a second
-    for number in (signal.SIGINT, signal.SIGTERM):  # the parent decides what they do
-        signal.signal(number, signal.SIG_IGN)
-    for name in list(os.environ):
-        if name.startswith("JAX_") and name not in ENVIRONMENT:
-            del os.environ[name]
-    compilation_cache.turn_on()
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-
-
-def _die_with_parent() -> None:
-    with suppress(EOFError):
-        _lines.life.recv()
-    os._exit(1)
-
-
-def _load(load: Callable[[], object]) -> None:
-    with compilation_cache.healing():
-        load()
+def _open_pipes(thread_id: int) -> tuple[Pipes, Pipes]:
+    """Return the parent's ends and the workers'. loky keeps a pool for each thread."""
+    read_events, write_events = Pipe(duplex=False)
+    read_stop, write_stop = Pipe(duplex=False)
+    read_alive, write_alive = Pipe(duplex=False)
+    return (
+        Pipes(events=read_events, stop=write_stop, parent_alive=write_alive),
+        Pipes(events=write_events, stop=read_stop, parent_alive=read_alive),
+    )
