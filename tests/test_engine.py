@@ -98,8 +98,8 @@ def test_each_group_goes_to_the_first_executor_that_supports_it(monkeypatch):
         def supports(self, learner, structure):
             return structure == small_maze
 
-    settings = {"problem": "empty-maze", "gamma": 0.5, "max_sweeps": 77}
-    grid = {"problem_params": [{"size": 3}, {"size": 4}]}
+    settings = {"problem": "empty-maze", "gamma": 0.5, "max_sweeps": 55}
+    grid = {"problem_params": [{"size": 5}, {"size": 7}]}
     study = jd.Study(kind="planning", settings=settings, grid=grid, seeds=1)
     small_maze = planned(study).groups[0].structure
     executors = [SmallMazes(tuple(jax.devices("cpu"))), ProcessExecutor(1, None)]

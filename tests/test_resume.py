@@ -26,7 +26,7 @@ from sweeps import QUICK, STUDIES, assert_same, changed, computed, every_learner
 
 import jaxrl_div as jd
 from jaxrl_div.execution import pacing, stopping, tasks
-from jaxrl_div.execution.events import TaskEnded, Notice
+from jaxrl_div.execution.events import Notice, TaskEnded
 from jaxrl_div.execution.executors.processes import Workers
 from jaxrl_div.store import disk, journal, provenance
 from jaxrl_div.store.finished import Finished
