@@ -2,8 +2,9 @@
 
 import os
 import re
-import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import nbclient
@@ -90,7 +91,9 @@ def test_an_example_study_file_has_the_expected_grid(page, shape):
 
 
 def test_the_page_of_settings_follows_their_definitions():
-    page = runpy.run_path(DOCS / "settings.py")["page"]()
+    # The script must configure pydantic before any learner's settings are imported.
+    script = [sys.executable, "-X", "utf8", DOCS / "settings.py"]
+    page = subprocess.check_output(script, encoding="utf-8")
     advice = "run: python docs/settings.py > docs/settings.md"
     assert page == (DOCS / "settings.md").read_text("utf-8"), advice
     assert re.search(r"\| `n_step` \| `1` \| .*from 1 to 1,000 \| \w", page)
