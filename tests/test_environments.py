@@ -202,7 +202,8 @@ def test_a_finite_problem_is_observed_through_its_features():
 )
 def test_a_limit_that_the_task_counts_down_to_is_an_ending(env, is_ending):
     def is_terminal(**settings):
-        return jd.dqn.configure(env=env, **settings)[1].limit_is_terminal.item()
+        _, hypers = jd.dqn.configure(env=env, **settings)
+        return hypers.episodic.limit_is_terminal.item()
 
     assert is_terminal() == is_ending
     assert is_terminal(time_limit="terminal")

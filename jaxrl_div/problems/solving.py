@@ -100,9 +100,8 @@ def greatest_value(mdp: TabularModel, gamma: float, rewards: np.ndarray) -> floa
         # The best reward can be had for ever by staying in place, as in a maze.
         return float(best / (1 - gamma))
     anywhere, zeros = np.ones(mdp.num_states, bool), np.zeros(mdp.num_states)
-    return float(
-        _value_iteration(mdp, gamma, rewards, None, anywhere, zeros)[visited].max()
-    )
+    q = _value_iteration(mdp, gamma, rewards, None, may_stop=anywhere, values=zeros)
+    return float(q[visited].max())
 
 
 def reachable(
@@ -117,9 +116,8 @@ def reachable(
         policy: The action probabilities, shape [S, A]. By default any action is taken.
     """
     start_states = np.flatnonzero(mdp.start if start is None else start)
-    return (
-        np.isfinite(_steps_from(start_states, _adjacency(mdp, policy))) & ~mdp.terminal
-    )
+    steps = _steps_from(start_states, _adjacency(mdp, policy))
+    return np.isfinite(steps) & ~mdp.terminal
 
 
 def has_free_cycle(mdp: TabularModel, values: np.ndarray) -> bool:
@@ -131,9 +129,8 @@ def has_free_cycle(mdp: TabularModel, values: np.ndarray) -> bool:
     if mdp.expected_rewards[~mdp.terminal].max() < 0:
         return False
     q = mdp.expected_rewards + (mdp.probabilities * values[mdp.successors]).sum(2)
-    return bool(
-        _can_avoid_termination(mdp, q >= values[:, None] - 1e-9 * abs(q).max()).any()
-    )
+    is_optimal = q >= values[:, None] - 1e-9 * abs(q).max()
+    return bool(_can_avoid_termination(mdp, is_optimal).any())
 
 
 def _value_iteration(
@@ -152,23 +149,19 @@ def _value_iteration(
     """
     # Q has shape [A, S] here, since NumPy is slow to reduce a short last axis.
     num_states, num_actions = mdp.num_states, mdp.num_actions
-    order = (
-        np.arange(num_states * num_actions).reshape(num_states, num_actions).T.ravel()
-    )
+    pairs = np.arange(num_states * num_actions).reshape(num_states, num_actions)
     nonterminal = ~mdp.terminal
-    discounted_transitions = gamma * sparse.diags_array(
+    discounts = gamma * sparse.diags_array(
         np.tile(nonterminal, num_actions), dtype=float
     )
-    discounted_transitions = discounted_transitions @ mdp.transitions[order]
+    discounted = discounts @ mdp.transitions[pairs.T.ravel()]
     immediate = rewards.T * nonterminal
     floor = np.where(may_stop, 0, -np.inf)
 
     for round_number in range(MAX_ROUNDS + num_states // SWEEPS_PER_ROUND):
         tolerance = TOLERANCE_AFTER_SOLVE if round_number else TOLERANCE
         for _ in range(SWEEPS_PER_ROUND):
-            q = immediate + (discounted_transitions @ values).reshape(
-                num_actions, num_states
-            )
+            q = immediate + (discounted @ values).reshape(num_actions, num_states)
             previous = values
             values = q.max(0) if policy is None else (q * policy.T).sum(0)
             values = np.maximum(values, floor)
@@ -245,7 +238,7 @@ def _steps_to(
 
 
 def _proper_policy(mdp: TabularModel) -> np.ndarray:
-    """Return a policy that ends every episode, by the actions likeliest to approach."""
+    """Return a policy that always ends: its actions most often get nearer an end."""
     steps = _steps_to(mdp.terminal, mdp, None)
     nearer = steps[mdp.successors] < steps[:, None, None]
     return np.eye(mdp.num_actions)[(mdp.probabilities * nearer).sum(2).argmax(1)]

@@ -29,9 +29,7 @@ class TimeStep(NamedTuple):
     terminated: Array
     truncated: Array
     fault: Fault | None = None  # if the environment is checked
-    restart: Any = (
-        None  # the next episode's env_state, if the environment resets itself
-    )
+    restart: Any = None  # the next episode's env_state, if the step reset itself
 
 
 # It turns an environment's own observation and state into `TimeStep.env_state`.
@@ -57,19 +55,15 @@ class DirectStepper(NamedTuple):
     ) -> TimeStep:
         """Take one step, with no reset if the episode ends."""
         obs, next_state, reward, done, _ = self.env.step_env(key, state, action, params)
-        successor, reward, terminated = (
-            make_env_state(obs, next_state),
-            _as_scalar(reward),
-            _as_bool(done),
-        )
+        successor = make_env_state(obs, next_state)
+        reward, terminated = _as_scalar(reward), _as_bool(done)
         truncated = _as_bool(self.env.is_truncated(next_state, params))
         # A termination that goes away under a later limit is really a truncation.
         # Unless the ending depends on the limit, XLA merges this step with the first.
-        extended = self.env.step_env(key, state, action, _one_step_longer(params))
-        folded_limit = faults.where(
-            terminated & ~_as_bool(extended[3]), Kind.FOLDED_LIMIT
-        )
-        return TimeStep(successor, reward, terminated, truncated, folded_limit)
+        later_params = _one_step_longer(params)
+        *_, later_done, _ = self.env.step_env(key, state, action, later_params)
+        fault = faults.where(terminated & ~_as_bool(later_done), Kind.FOLDED_LIMIT)
+        return TimeStep(successor, reward, terminated, truncated, fault)
 
 
 class PublicState(NamedTuple):
@@ -107,8 +101,9 @@ class PublicStepper(NamedTuple):
         """Take one step, and return both its true successor and the state after it."""
         call = partial(self._call, key, state.state, action)
         obs, next_state, reward, terminated, truncated, final_obs = call(params)
-        later_obs, _, _, *later_flags, later_final_obs = call(_one_step_longer(params))
-        continues_later = ~(later_flags[0] | later_flags[1])
+        later = call(_one_step_longer(params))
+        later_obs, _, _, later_terminated, later_truncated, later_final_obs = later
+        continues_later = ~(later_terminated | later_truncated)
 
         trusted = state.has_final_observation & (
             ~continues_later | _all_close(later_obs, later_final_obs)
@@ -118,7 +113,7 @@ class PublicStepper(NamedTuple):
         last_obs = _select(trusted, final_obs, later_obs)
 
         # A termination that goes away under a later limit is really a truncation.
-        folded_limit = terminated & ~later_flags[0]
+        folded_limit = terminated & ~later_terminated
         last_obs_unknown = truncated & ~terminated & ~trusted & ~continues_later
         fault = faults.first(
             faults.where(folded_limit, Kind.FOLDED_LIMIT),

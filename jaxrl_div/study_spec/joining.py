@@ -70,19 +70,16 @@ def narrow(study: Study, runs: np.ndarray) -> Study:
 
 def positions(study: Study, within: Study) -> np.ndarray:
     """Return the index of each run of `study` among those of `within`, or −1."""
-    all_coordinates, indices = _coordinates(within), np.zeros((), int)
-    strides = within.num_runs // np.cumprod(within.shape)
+    coordinates = _coordinates(within)
+    strides = dict(
+        zip(coordinates, within.num_runs // np.cumprod(within.shape), strict=True)
+    )
+    missing = -within.num_runs  # It makes a sum negative, whatever the other axes add.
+    indices = np.zeros((), int)
     for name, labels in _coordinates(study).items():
-        index = {
-            label: position for position, label in enumerate(all_coordinates[name])
-        }
-        # A missing label makes the sum negative, whatever the other axes add.
-        positions_on_axis = np.array(
-            [index.get(label, -within.num_runs) for label in labels]
-        )
-        indices = np.add.outer(
-            indices, positions_on_axis * strides[list(all_coordinates).index(name)]
-        )
+        index_of = {label: index for index, label in enumerate(coordinates[name])}
+        on_axis = np.array([index_of.get(label, missing) for label in labels])
+        indices = np.add.outer(indices, on_axis * strides[name])
     return np.maximum(indices.ravel(), -1)
 
 
@@ -93,11 +90,9 @@ def _coordinates(study: Study) -> dict[str | None, list[Any]]:
 
 def _union(stored: list[Any], requested: list[Any]) -> list[Any]:
     """Return the items of both, in the requested order if it has them all."""
-    return (
-        requested
-        if set(stored) <= set(requested)
-        else list(dict.fromkeys(stored + requested))
-    )
+    if set(stored) <= set(requested):
+        return requested
+    return list(dict.fromkeys(stored + requested))
 
 
 def _seeds_setting(seeds: list[int]) -> int | list[int]:
@@ -105,22 +100,12 @@ def _seeds_setting(seeds: list[int]) -> int | list[int]:
     return len(seeds) if seeds == list(range(1, len(seeds) + 1)) else seeds
 
 
-def _join_axis(
-    stored: Study, stored_axis: Axis, requested: Study, requested_axis: Axis
-) -> Any:
+def _join_axis(stored: Study, old: Axis, requested: Study, new: Axis) -> Any:
     """Return an axis's entries: values if both studies list values, else bundles."""
-    bundles = dict(
-        zip(
-            stored_axis.labels + requested_axis.labels,
-            stored_axis.bundles + requested_axis.bundles,
-            strict=True,
-        )
-    )
-    labels = _union(stored_axis.labels, requested_axis.labels)
-    if all(
-        isinstance(study.grid[stored_axis.name], list) for study in (stored, requested)
-    ):
-        return [bundles[label][stored_axis.name] for label in labels]
+    bundles = dict(zip(old.labels + new.labels, old.bundles + new.bundles, strict=True))
+    labels = _union(old.labels, new.labels)
+    if all(isinstance(study.grid[old.name], list) for study in (stored, requested)):
+        return [bundles[label][old.name] for label in labels]
     return {label: bundles[label] for label in labels}
 
 

@@ -91,11 +91,9 @@ def _override_axis(
     displaced = settings_type.displaced_by(name)
 
     def override_bundle(bundle: dict[str, Any]) -> dict[str, Any]:
-        return (
-            settings_type.overlay(bundle, {name: value})
-            if displaced & set(bundle)
-            else bundle
-        )
+        if displaced.isdisjoint(bundle):
+            return bundle
+        return settings_type.overlay(bundle, {name: value})
 
     if isinstance(entries, list):
         if axis not in displaced:

@@ -49,7 +49,7 @@ class EpisodicSettings(ProblemSettings):
     over in their number of updates.
     """
     gamma: Probability = 0.99
-    """The discount factor γ weights a reward that is k steps away by γᵏ."""
+    """Future rewards are discounted by this factor, γ."""
     target_period: Count = 1000
     """The target network is updated once in this many learning updates, starting after
     the first. If `target_tau` is below 1, the default is 1.
