@@ -185,9 +185,8 @@ def test_a_finite_problem_is_observed_through_its_features():
     states = np.abs(transitions.next_obs[:, None] - features).sum(2).argmin(1)
     np.testing.assert_array_equal(transitions.next_obs, features[states])
     assert (states[transitions.action == 1] == 6).all()
-    shares = (
-        np.bincount(states[transitions.action == 0]) / (transitions.action == 0).sum()
-    )
+    after_dashed = states[transitions.action == 0]
+    shares = np.bincount(after_dashed) / len(after_dashed)
     np.testing.assert_allclose(shares, [1 / 6] * 6, atol=0.04)
 
 

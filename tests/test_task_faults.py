@@ -128,10 +128,8 @@ def test_under_jit_the_verdicts_raise_the_fault():
 
 
 def test_a_fault_that_cannot_affect_the_run_is_not_raised():
-    assert (
-        trained(env=TERMINATES_AT_LIMIT, time_limit="terminal", **SMALL)["episodes"]
-        == 12
-    )
+    out = trained(env=TERMINATES_AT_LIMIT, time_limit="terminal", **SMALL)
+    assert out["episodes"] == 12
     assert trained(env=ENDLESS, **SMALL)["steps"] == 60
     assert trained(env=with_reward_at_step_7(jnp.nan), steps=6, hidden=[])["steps"] == 6
 

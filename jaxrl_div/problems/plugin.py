@@ -95,9 +95,8 @@ class PluginRef:
             ]
             location = ""
             if user_frames:
-                location = (
-                    f" ({user_frames[-1].filename}, line {user_frames[-1].lineno})"
-                )
+                last = user_frames[-1]
+                location = f" ({last.filename}, line {last.lineno})"
             reason = str(error).partition("\n")[0].rstrip(".")
             raise StudyError(
                 f"the plug-in {self.name!r} {failure}: {type(error).__name__}: "

@@ -39,11 +39,10 @@ def check_coverage(behaviour: np.ndarray, target: np.ndarray) -> None:
     Importance sampling cannot learn about an action that is never tried.
     """
     if (index := arrays.first_true((target > 0) & (behaviour == 0))) is not None:
-        location = (
-            f" in state {index[0]}" if max(len(target), len(behaviour)) > 1 else ""
-        )
+        state, action = index
+        location = f" in state {state}" if max(len(target), len(behaviour)) > 1 else ""
         raise StudyError(
-            f"the target policy can take action {index[1]}{location}, and the "
+            f"the target policy can take action {action}{location}, and the "
             "behaviour policy never does."
         )
 

@@ -32,8 +32,8 @@ def loads(text: str, name: str = "study", folder: Path = Path()) -> Study:
         raise StudyError(f"malformed TOML: {error}.") from None
     for key in document:
         if key not in KEYS:
-            error = unknown_name("key", key, KEYS)
-            raise StudyError(f"{error} Settings go under [settings].")
+            unknown_key = unknown_name("key", key, KEYS)
+            raise StudyError(f"{unknown_key} Settings go under [settings].")
     document.setdefault("name", name)
     return Study(**document, folder=folder)
 
