@@ -120,7 +120,7 @@ def _rises(update: str, name: str, results: xr.Dataset, *, expected: bool) -> Fi
     """Check whether the distance `name` ever rises at γ = 1, as `expected`."""
     rises = select_cell(results, gamma=1, update=update)[f"{name}_rises"].values
     what = "summed" if name == "distance" else "largest"
-    text = f"The {what} distance rises on {_span(rises)} sweeps."
+    text = f"The {what} distance rises on {_span(rises)} of the sweeps."
     return Finding(text, holds_if(((rises > 0) == expected).all()))
 
 
@@ -188,7 +188,7 @@ def _error_maps(results: xr.Dataset) -> Iterator[Captioned]:
 
 def _by_scale(results: xr.Dataset) -> Iterator[Captioned]:
     chart = charts.curves(results, "value_error", "init_range")
-    caption = f"The curves show the error after each sweep, {gallery.BANDS}"
+    caption = f"The curves show the error in the values {gallery.BANDS}"
     yield Captioned("initial_scales", chart, caption)
 
 
