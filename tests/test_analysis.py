@@ -1,3 +1,5 @@
+"""Intervals, the summary table, and the quartiles of curves."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +10,7 @@ from jaxrl_div.analysis import curves, statistics
 
 
 @given(st.integers(1, 500), st.floats(0, 1))
-def test_wilson_interval(runs, share):
+def test_a_rate_has_wilsons_interval(runs, share):
     count, z = round(share * runs), 1.959963984540054
     centre = (count + z**2 / 2) / (runs + z**2)
     half = z * np.sqrt(count * (runs - count) / runs + z**2 / 4) / (runs + z**2)
@@ -16,7 +18,7 @@ def test_wilson_interval(runs, share):
     assert statistics.rate(count, runs) == pytest.approx(expected, abs=1e-9)
 
 
-def test_bootstrap_interval_of_a_median():
+def test_a_median_has_the_binomial_interval_and_none_for_one_seed():
     # A resample's median is at most the k-th of 25 values with a binomial probability,
     # which passes 2.5% at k = 8 or 9, and 97.5% at 17 or 18.
     value, low, high = statistics.median(np.arange(1.0, 26))
@@ -33,7 +35,7 @@ def test_differences_are_paired():
     )
 
 
-def test_summary(stored, awkward_labels):
+def test_the_summary_has_each_cells_medians_rates_and_ratios(stored, awkward_labels):
     results = stored[2]
     table = jd.summary(results)
     assert table.index.names == ["gamma", "steps_setting", "rate"]
@@ -44,12 +46,12 @@ def test_summary(stored, awkward_labels):
     assert (broken.runs, broken.diverged, broken.soft_diverged_rate) == (3, 3, 1)
     assert broken.diverged_rate_low == pytest.approx(0.4385, abs=1e-4)
     assert broken.max_q_over_bound == np.inf
-    frozen = table.loc[(0.9, 400, awkward_labels[0])]
-    assert frozen.max_q_over_bound == pytest.approx(frozen.max_q / 10)
+    untrained = table.loc[(0.9, 400, awkward_labels[0])]
+    assert untrained.max_q_over_bound == pytest.approx(untrained.max_q / 10)
     assert table.loc[1.0].max_q_over_bound.isna().all()
 
 
-def test_summary_of_a_selection(stored):
+def test_the_summary_of_one_selected_run_has_one_row(stored):
     results = stored[2].isel(gamma=0, steps_setting=1, rate=2, seed=1)
     [row] = jd.summary(results).itertuples()
     assert (row.runs, row.episode_return) == (1, results.episode_return.item())

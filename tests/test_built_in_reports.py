@@ -14,7 +14,7 @@ SHORT = {"steps": 80, "episodes": 6, "max_sweeps": 30}
 
 
 def shortened(study):
-    """The same labels, with short budgets. An axis of budgets gets short episodes."""
+    """Return the study with short budgets, or short episodes if it sweeps budgets."""
 
     def cut(settings):
         return settings | {key: SHORT[key] for key in SHORT.keys() & settings.keys()}
@@ -35,7 +35,9 @@ def shortened(study):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_at_one_seed_and_narrowed_to_one_label(name, tmp_path, monkeypatch, command):
+def test_a_study_reports_at_one_seed_and_at_each_label(
+    name, tmp_path, monkeypatch, command
+):
     # The short study stands in for the published one, so that its claims are judged.
     study = shortened(api.find(name))
     (tmp_path / "short.toml").write_text(files.dumps(study), "utf-8")

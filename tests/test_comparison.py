@@ -1,4 +1,4 @@
-"""Interquartile means, and two labels paired by seed."""
+"""Interquartile means, and comparisons of two labels whose runs are paired by seed."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from jaxrl_div.analysis import statistics
 from jaxrl_div.report import panels
 
 
-def results_of(first, second, name="episode_return"):
+def made_up_results(first, second, name="episode_return"):
     values = np.array([[first, second]] * 2)
     dims = "env", "steps_setting", "seed"
     coords = {"env": ["x", "y"], "steps_setting": [10, 20], "seed": range(len(first))}
@@ -27,14 +27,20 @@ def test_the_interquartile_mean_ignores_both_tails():
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=30))
-def test_the_middle_estimates_are_scipy_s_and_numpy_s(values):
-    found = statistics.iqm_estimate(values).value, statistics.median(values).value
-    assert found == pytest.approx(
-        (stats.trim_mean(values, 0.25), np.median(values)), abs=1e-6
-    )
+def test_the_interquartile_mean_drops_a_whole_number_of_values_at_each_end(values):
+    cut = len(values) // 4
+    middle = sorted(values)[cut : len(values) - cut]
+    assert statistics.iqm(np.array(values)) == pytest.approx(np.mean(middle), abs=1e-6)
 
 
-def test_its_interval_covers_the_truth():
+@pytest.mark.parametrize("estimate", [statistics.iqm_estimate, statistics.median])
+def test_an_infinite_run_is_trimmed_but_an_unknown_one_is_not(estimate):
+    assert estimate(np.array([1, 2, 3, 4, np.inf])).value == 3
+    assert np.isnan(estimate(np.array([1, 2, 3, 4, np.nan]))).all()
+    assert np.isnan(estimate(np.array([]))).all()
+
+
+def test_the_interval_of_the_interquartile_mean_covers_the_truth():
     samples = np.random.default_rng(0).normal(size=(100, 25))
     covered = [low < 0 < high for _, low, high in map(statistics.iqm_estimate, samples)]
     assert 88 <= sum(covered) <= 99
@@ -42,7 +48,7 @@ def test_its_interval_covers_the_truth():
 
 def test_pairing_finds_a_small_gap_among_seeds_that_differ_widely():
     seeds = 100.0 * np.arange(8)
-    table = jd.compare(results_of(seeds + [1, 3] * 4, seeds), "steps", 10, 20)
+    table = jd.compare(made_up_results(seeds + [1, 3] * 4, seeds), "steps", 10, 20)
     assert table.index.tolist() == ["x", "y"]
     row = table.loc["x"]
     assert (row["pairs"], row["first"], row["second"]) == (8, 352, 350)
@@ -59,11 +65,11 @@ def test_the_probability_of_improvement_is_mann_and_whitney_s(pairs):
 
 
 def test_verdicts_that_all_agree_keep_an_interval():
-    results = results_of([True] * 10, [False] * 10, "diverged")
+    results = made_up_results([True] * 10, [False] * 10, "diverged")
     row = jd.compare(results, "steps", 10, 20, "diverged").loc["x"]
-    reach = 1.96**2 / (10 + 1.96**2)  # of Wilson's interval at 0 of 10
+    width = 1.96**2 / (10 + 1.96**2)  # of Wilson's interval at 0 of 10
     assert row["difference"] == row["difference_high"] == 1
-    assert row["difference_low"] == pytest.approx(1 - 2**0.5 * reach, abs=1e-4)
+    assert row["difference_low"] == pytest.approx(1 - 2**0.5 * width, abs=1e-4)
 
 
 def test_the_interval_of_a_difference_of_rates_covers_the_truth():
@@ -78,7 +84,9 @@ def test_the_interval_of_a_difference_of_rates_covers_the_truth():
 
 
 def test_a_pair_with_no_measure_is_left_out():
-    row = jd.compare(results_of([1, np.nan, 5], [0, 7, 2]), "steps", 10, 20).loc["y"]
+    row = jd.compare(made_up_results([1, np.nan, 5], [0, 7, 2]), "steps", 10, 20).loc[
+        "y"
+    ]
     assert (row["pairs"], row["difference"]) == (2, 2)
 
 
@@ -91,13 +99,13 @@ def test_a_pair_with_no_measure_is_left_out():
         (("steps", 10, 20, "return"), "Did you mean 'episode_return'"),
     ],
 )
-def test_bad_input(arguments, message):
+def test_a_bad_comparison_is_refused_with_its_cause(arguments, message):
     with pytest.raises(jd.StudyError, match=message):
-        jd.compare(results_of([1], [2]), *arguments)
+        jd.compare(made_up_results([1], [2]), *arguments)
 
 
 def test_rates_are_drawn_with_their_intervals_and_written_on_the_map():
-    results = results_of([True] * 4, [True, *[False] * 3], "diverged")
+    results = made_up_results([True] * 4, [True, *[False] * 3], "diverged")
     bars = jd.plot.sensitivity(results.sel(env="x"), "diverged").collections[0]
     wilson = stats.binomtest(1, 4).proportion_ci(method="wilson")
     np.testing.assert_allclose(bars.get_segments()[1][:, 1], wilson)
@@ -108,7 +116,7 @@ def test_rates_are_drawn_with_their_intervals_and_written_on_the_map():
 
 def test_the_interval_of_a_mean_difference_is_the_paired_t_interval():
     first, second = np.random.default_rng(0).normal(size=(2, 6))
-    row = jd.compare(results_of(first, second), "steps", 10, 20).loc["x"]
+    row = jd.compare(made_up_results(first, second), "steps", 10, 20).loc["x"]
     expected = stats.ttest_rel(first, second).confidence_interval()
     assert (row["difference_low"], row["difference_high"]) == pytest.approx(expected)
 
@@ -126,7 +134,7 @@ def test_intervals_of_six_seeds_cover_the_truth(estimate):
 
 
 def test_labels_from_logspace_are_found_and_shown_as_people_write_them():
-    results = results_of([3, 4], [1, 1]).rename(steps_setting="rate")
+    results = made_up_results([3, 4], [1, 1]).rename(steps_setting="rate")
     results["rate"] = [9.999999999999999e-06, 10 ** (-5 + 3 / 7)]
     assert jd.compare(results, "rate", 1e-5, 2.6827e-5).loc["x", "difference"] == 2.5
     legend = [series.label for series in panels.arrange(results, "rate")[0].series]

@@ -1,25 +1,28 @@
 """Results of earlier releases open under today's names, and never mix with new runs."""
 
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from sweeps import contents
 
 import jaxrl_div as jd
+from jaxrl_div.report import tables
 from jaxrl_div.store import collation, folders, migrations
 from jaxrl_div.study_spec import files
 
-KEPT = Path(__file__).parent / "stored"
+STORED = Path(__file__).parent / "stored"
 OUTDATED = ["format-1", "format-1-diagnostics", "format-1-linear"]
 OUTDATED += ["format-2-dqn", "format-2-linear", "format-2-unfinished"]
 pytestmark = pytest.mark.filterwarnings("ignore:.*runs are missing")
 
 
 def copy_of(name, tmp_path):
-    folder = shutil.copytree(KEPT / name, tmp_path / name)
+    folder = shutil.copytree(STORED / name, tmp_path / name)
     return folder, folders.Folder(folder).shown()[0].study
 
 
@@ -41,10 +44,13 @@ def test_old_results_stay_old_through_a_merge(tmp_path, no_report):
     merged = jd.merge([folder], tmp_path / "merged")
     for name in ("diverged", "ever_diverged", "soft_diverged"):
         np.testing.assert_array_equal(merged[name], before[name])
+    assert jd.load(tmp_path / "merged").former_rule == before.former_rule
     with pytest.raises(jd.StudyError, match="cannot join"):
         jd.run(more, tmp_path / "merged")
 
-    assert "still_growing" in jd.run(more, folder, fresh=True)
+    fresh = jd.run(more, folder, fresh=True)
+    assert "still_growing" in fresh
+    assert "former_rule" not in fresh.attrs
     with pytest.raises(jd.StudyError, match="cannot join"):
         jd.merge([folder, folder / "earlier-1"], tmp_path / "mixed")
 
@@ -52,23 +58,54 @@ def test_old_results_stay_old_through_a_merge(tmp_path, no_report):
 @pytest.mark.parametrize(
     "name", ["format-1", "format-1-diagnostics", "format-2-dqn", "format-2-linear"]
 )
-def test_old_runs_that_hold_no_verdict_get_the_one_they_had(name):
-    stored, before = folders.Folder(KEPT / name).stored, jd.load(KEPT / name)
+def test_old_runs_without_stored_verdicts_are_judged_by_their_own_rule(name):
+    stored, before = folders.Folder(STORED / name).stored, jd.load(STORED / name)
     for verdict in ("diverged", "ever_diverged", "soft_diverged"):
         stored.layout.pop(verdict, None)
     again = collation.collate_sources(stored.study, [stored])
-    assert all(
-        again[variable].equals(values)
-        for variable, values in before.items()
-        if variable in again
-    )
-    assert "diverged" in again
+    for variable, values in before.items():
+        assert again[variable].equals(values), variable
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/results.nc")))
+def test_opening_adds_to_old_results_and_changes_no_stored_value(path):
+    results = jd.load(path.parent)
+    with xr.open_dataset(path) as stored:
+        assert list(results)[: len(stored)] == list(stored)
+        for name, values in stored.items():
+            np.testing.assert_array_equal(results[name], values, name, strict=True)
+        added = set(results) - set(stored) - {"origin", "judged"}
+    assert all(results[name].isnull().all() for name in added)
+    origins = json.loads(results.origins)
+    assert set(results.origin.values.flat) == set(range(len(origins)))
+    assert origins[0]["versions"] == results.versions
+    assert "release 0.5 and earlier" in results.former_rule
+    assert migrations.upgrade(results).identical(results)
+
+
+@pytest.mark.parametrize(
+    ("name", "unknown"),
+    [
+        ("format-1", ["still_growing", "sample_low", "value_low", "too_few_copies"]),
+        ("format-2-dqn", ["still_growing", "sample_low", "value_low", "best_return"]),
+        ("format-2-planning", ["spurious"]),
+        ("format-2-unfinished-planning", ["spurious"]),
+    ],
+)
+def test_what_old_runs_did_not_measure_is_not_shown(name, unknown):
+    results = jd.load(STORED / name)
+    assert jd.summary(results).reindex(columns=unknown).isna().all(axis=None)
+    table = tables.summarise(results)
+    assert not {"still growing", "Q", "possible range", "spurious"} & {*table.headings}
+    notes = " ".join(table.notes)
+    assert results.former_rule in notes
+    assert "possible range" not in notes, "today's rule must not be stated"
 
 
 def test_the_axis_method_opens_as_algorithm():
-    results = jd.load(KEPT / "format-2-linear")
+    results = jd.load(STORED / "format-2-linear")
     assert results.sel(algorithm="td").finished.dims == ("seed",)
-    study = files.loads(results.attrs["study"], folder=KEPT / "format-2-linear")
+    study = files.loads(results.attrs["study"], folder=STORED / "format-2-linear")
     assert [cell.algorithm for cell in study.cells] == ["q-learning", "td"]
 
 

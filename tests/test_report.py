@@ -1,3 +1,5 @@
+"""The page, the terminal table, the figures, and the two-tricks study's claims."""
+
 import html
 import re
 from dataclasses import replace
@@ -115,7 +117,7 @@ def test_a_study_too_short_for_any_update_still_reports(tmp_path):
 
 
 def as_published(**options):
-    """Made-up results of the two-tricks study, in which every claim is true."""
+    """Return made-up results of the two-tricks study, in which every claim is true."""
     study = overrides.apply(
         api.find("two-tricks"), **{"seeds": None, "only": [], "fixed": []} | options
     )
@@ -175,8 +177,12 @@ def test_claims_are_judged_only_at_the_published_settings():
 
 
 def test_claims_rest_only_on_what_was_run():
-    found = verdicts(as_published(only=["env=CartPole-v1"]))
-    assert (found[0], found[5], found[7]) == ("holds in part", "not judged", "holds")
+    by_claim = verdicts(as_published(only=["env=CartPole-v1"]))
+    assert (by_claim[0], by_claim[5], by_claim[7]) == (
+        "holds in part",
+        "not judged",
+        "holds",
+    )
     assert verdicts(as_published(seeds="3"))[7] == "undecided"
 
 

@@ -1,4 +1,4 @@
-"""Looking inside one run."""
+"""Training one stored run again, to look inside it."""
 
 import jax
 import numpy as np
@@ -27,7 +27,7 @@ def results():
     return jd.run(jd.Study(settings=settings, grid=grid, seeds=2), device="cpu")
 
 
-def test_up_to_the_first_crossing(results):
+def test_a_rerun_to_the_first_crossing_shows_its_buffer_weights_and_trace(results):
     stored = results.sel(learning_rate=0.01, seed=2).squeeze()
     run = jd.rerun(results, until="crossing", **HEALTHY)
     assert run.matches
@@ -36,17 +36,19 @@ def test_up_to_the_first_crossing(results):
         len(run.trace["update"]) - 1
     ]
 
-    memory = run.memory
-    assert memory.step.values.tolist() == [*range(run.steps - 100, run.steps)]
-    whole = (memory.discount > 0).values[:-2]
-    np.testing.assert_array_equal(memory.next_obs[:-2][whole], memory.obs[2:][whole])
-    close(memory.reward[:-2][whole], 1.9)
-    assert len(np.unique(memory.priority)) > 50
+    buffer = run.memory
+    assert buffer.step.values.tolist() == [*range(run.steps - 100, run.steps)]
+    unended = (buffer.discount > 0).values[:-2]
+    np.testing.assert_array_equal(
+        buffer.next_obs[:-2][unended], buffer.obs[2:][unended]
+    )
+    close(buffer.reward[:-2][unended], 1.9)
+    assert len(np.unique(buffer.priority)) > 50
 
     (w, b), (head, bias) = run.params
-    q = np.maximum(memory.obs.values @ w + b, 0) @ head.T + bias
+    q = np.maximum(buffer.obs.values @ w + b, 0) @ head.T + bias
     close(run.q_values(), q, atol=1e-4)
-    assert run.policy(memory.obs[0]) == q[0].argmax()
+    assert run.policy(buffer.obs[0]) == q[0].argmax()
 
     values, actions = jd.plot.policy(run, 2, 3)
     close(values.collections[0].get_array(), q.max(1), atol=1e-4)
@@ -55,7 +57,7 @@ def test_up_to_the_first_crossing(results):
     pyplot.close("all")
 
 
-def test_the_last_finite_state(results):
+def test_a_rerun_can_stop_at_the_last_finite_state(results):
     broken = results.sel(learning_rate=1e15, seed=1)
     assert broken.nonfinite
     run = jd.rerun(broken, until="finite")
@@ -66,7 +68,7 @@ def test_the_last_finite_state(results):
     assert broken.steps - 3 <= run.steps < broken.steps
 
 
-def test_it_says_when_it_differs_from_the_stored_curve(results):
+def test_a_rerun_warns_if_it_differs_from_the_stored_curve(results):
     altered = results.copy(deep=True)
     altered["curve_max_q"][..., 9] *= 1.001
     with pytest.warns(
@@ -85,6 +87,6 @@ def test_it_says_when_it_differs_from_the_stored_curve(results):
         (HEALTHY | {"until": "crosing"}, "Did you mean 'crossing'"),
     ],
 )
-def test_bad_input(results, arguments, message):
+def test_a_bad_rerun_is_refused_with_its_cause(results, arguments, message):
     with pytest.raises(jd.StudyError, match=message):
         jd.rerun(results, **arguments)

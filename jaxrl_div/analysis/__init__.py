@@ -1,1 +1,1 @@
-"""Functions of results: verdicts, statistics and summaries."""
+"""Functions of results: statistics over seeds, summaries, comparisons and reruns."""

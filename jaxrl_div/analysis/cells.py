@@ -1,4 +1,4 @@
-"""Results taken apart by their labels."""
+"""Taking results apart by their labels. A cell is one combination of labels."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
@@ -10,17 +10,15 @@ import xarray as xr
 
 from jaxrl_div.errors import unknown_name
 from jaxrl_div.learners.settings.base import to_builtin
-from jaxrl_div.store.labelling import axes as axes_of
-from jaxrl_div.store.labelling import scalars
+from jaxrl_div.store import labelling
+from jaxrl_div.store.dimensions import dimension
 from jaxrl_div.study_spec.axes import find_label, label_of
-
-NEED_JUDGING = "diverged", "ever_diverged", "still_growing"
 
 
 def split(
     results: xr.Dataset, axes: Sequence[str]
 ) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:
-    """Each combination of labels on `axes`, in the study's order, with its results."""
+    """Yield each combination of labels on `axes` with its results, in study order."""
     labels = [results[axis].values.tolist() for axis in axes]
     for choice in product(*map(enumerate, labels)):
         chosen = dict(zip(axes, choice, strict=True))
@@ -31,58 +29,52 @@ def split(
 
 
 def by_run(results: xr.Dataset, name: str) -> np.ndarray:
-    """A result of the finished runs: [runs], or [runs, ...] for a curve or table."""
+    """Return a result of the finished runs: [runs], or [runs, ...] for an array."""
     finished = results.variables["finished"]
     values = results.variables[name].transpose(*finished.dims, ...)
     return values.values[finished.values]
 
 
-def counts_toward(results: xr.Dataset, name: str) -> xr.DataArray:
-    """Whether each run counts toward the rate or the average of the result `name`."""
-    finished = results["finished"]
-    if name in NEED_JUDGING and "judged" in results:
-        return finished & results["judged"]
-    if name == "soft_diverged" and "judged" in results:
-        return finished & (results["updates"] > 0)
-    return finished
+def nonfinite_runs(results: xr.Dataset) -> np.ndarray:
+    """Return which finished runs stopped on a non-finite value, if the learner says."""
+    if "nonfinite" in results:
+        return by_run(results, "nonfinite")
+    return np.zeros_like(by_run(results, "finished"))
 
 
 def tabulate(
     results: xr.Dataset, row: Callable[[xr.Dataset], dict[str, Any]]
 ) -> pd.DataFrame:
-    """A row for each combination of labels, which form the index."""
-    names = axes_of(results)
-    table = pd.DataFrame([row(cell) for _, cell in split(scalars(results), names)])
-    if names:
+    """Return a table with a `row` for each cell, indexed by the cells' labels."""
+    axes = labelling.axes(results)
+    cells = split(labelling.scalars(results), axes)
+    table = pd.DataFrame([row(cell) for _, cell in cells])
+    if axes:
         index = pd.MultiIndex.from_product(
-            [results[n].values for n in names], names=names
+            [results[a].values for a in axes], names=axes
         )
-        table.index = index if len(names) > 1 else index.get_level_values(0)
+        table.index = index if len(axes) > 1 else index.get_level_values(0)
     return table
 
 
-def dimension(results: xr.Dataset, axis: str) -> str:
-    """The name of an axis in the results, which may have a suffix."""
-    dims = results["finished"].dims
-    for name in (axis, f"{axis}_setting"):
-        if name in dims:
-            return name
-    raise unknown_name("axis", axis, dims)
-
-
 def select_labels(results: xr.Dataset, labels: Mapping[str, Any]) -> xr.Dataset:
-    """`results.sel(labels)`, with labels as a study has them, and errors to match."""
+    """Select as `results.sel` does, with axes and labels as a study writes them.
+
+    Raises:
+        StudyError: If an axis or a label is unknown.
+    """
     for axis, given in labels.items():
         name = dimension(results, axis)
-        held, label = results[name].values.tolist(), label_of(to_builtin(given))
-        if (place := find_label(label, held)) is None:
-            raise unknown_name(f"{axis} label", label, held)
-        results = results.isel({name: place})
+        known, label = results[name].values.tolist(), label_of(to_builtin(given))
+        if (index := find_label(label, known)) is None:
+            raise unknown_name(f"{axis} label", label, known)
+        results = results.isel({name: index})
     return results
 
 
 def check_numeric(results: xr.Dataset, name: str) -> None:
-    """Refuse a name unless it is a number or a verdict of each run."""
-    held = [n for n, values in scalars(results).items() if values.dtype.kind in "biuf"]
-    if name not in held:
-        raise unknown_name("result", name, held)
+    """Raise a `StudyError` unless each run has one number or verdict by that name."""
+    scalars = labelling.scalars(results)
+    known = [n for n, values in scalars.items() if values.dtype.kind in "biuf"]
+    if name not in known:
+        raise unknown_name("result", name, known)

@@ -1,4 +1,4 @@
-"""Two labels of an axis, paired by seed."""
+"""Comparing two labels of an axis, with their runs paired by seed."""
 
 from typing import Any
 
@@ -10,12 +10,12 @@ from jaxrl_div.analysis import statistics
 from jaxrl_div.analysis.cells import (
     by_run,
     check_numeric,
-    counts_toward,
-    dimension,
     select_labels,
     tabulate,
 )
+from jaxrl_div.analysis.declared import counts_toward
 from jaxrl_div.errors import StudyError
+from jaxrl_div.store.dimensions import dimension
 
 
 def compare(
@@ -25,14 +25,21 @@ def compare(
     second: Any,
     measure: str = "episode_return",
 ) -> pd.DataFrame:
-    """How `measure` under the label `first` differs from that under `second`.
+    """Return how a result under the label `first` differs from that under `second`.
+
+    Args:
+        results: The results of a study.
+        axis: The axis that has the two labels.
+        first: One label.
+        second: Another label.
+        measure: The result to compare, which may be a number or a verdict.
 
     Returns:
-        A row for each combination of the other axes' labels.
-        pairs: The seeds for which both runs have the measure.
+        A table with a row for each combination of the other axes' labels.
+        pairs: The number of seeds for which both runs have the measure.
         first, second: Its interquartile means, or for a verdict its rates.
         difference: The mean of first − second over the pairs.
-        iqm_difference: The column `first` less `second`. A verdict has none.
+        iqm_difference: The column `first` minus `second`. A verdict has none.
         improvement: The probability that a run of `first` has a larger value than a run
             of `second`. Ties count half.
         The last three have 95% intervals, in columns that end `_low` and `_high`.
@@ -41,15 +48,16 @@ def compare(
     if axis == "seed" or first == second:
         raise StudyError("compare takes two different labels of an axis of the study.")
     check_numeric(results, measure)
-    kept = results[[measure]].assign(finished=counts_toward(results, measure))
-    one, other = (
-        select_labels(kept, {axis: label}).drop_vars(axis) for label in (first, second)
+    measured = results[[measure]].assign(finished=counts_toward(results, measure))
+    first_runs, second_runs = (
+        select_labels(measured, {axis: label}).drop_vars(axis)
+        for label in (first, second)
     )
     pairs = xr.Dataset(
         {
-            "finished": one["finished"] & other["finished"],
-            "first": one[measure],
-            "second": other[measure],
+            "finished": first_runs["finished"] & second_runs["finished"],
+            "first": first_runs[measure],
+            "second": second_runs[measure],
         }
     )
     return tabulate(pairs, _row)
@@ -74,7 +82,7 @@ def _row(cell: xr.Dataset) -> dict[str, Any]:
         }
     row: dict[str, Any] = {"pairs": len(first)}
     for name, values in (("first", first), ("second", second)):
-        row[name] = float(centre(values.astype(float))) if len(values) else np.nan
+        row[name] = statistics.point_estimate(centre, values)
     for name, estimate in estimates.items():
         row |= estimate.columns(name)
     return row

@@ -1,4 +1,4 @@
-"""Learning curves over seeds."""
+"""The quartiles of learning curves over seeds."""
 
 from collections.abc import Sequence
 
@@ -6,53 +6,68 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from jaxrl_div.analysis.cells import by_run
-from jaxrl_div.analysis.summaries import RETURNS
+from jaxrl_div.analysis.cells import by_run, nonfinite_runs
+from jaxrl_div.analysis.declared import finished_runs, learner_spec
 
-UNKNOWN_AFTER = (*RETURNS, "greedy_return", "dormant_share", "effective_rank")
-HUGE = 1e300  # stands in for infinity, which interpolation would turn into NaN
+HUGE = 1e300  # It stands in for infinity, which interpolation would turn into NaN.
+LARGEST_SHOWN = 1e100  # A quartile above this is taken to come from HUGE.
 
 
-def unit_of(parts: Sequence[xr.Dataset]) -> str:
-    """The unit of time that suits all of these results."""
-    if "curve_sweeps" in parts[0]:
-        return "sweeps"
-    in_episodes = all(by_run(part, "in_episodes").all() for part in parts)
-    return "episodes" if in_episodes else "steps"
+def time_unit(parts: Sequence[xr.Dataset]) -> str:
+    """Return the unit of time that suits all of these results of one learner."""
+    if "in_episodes" in parts[0] and all(by_run(p, "in_episodes").all() for p in parts):
+        return "episodes"
+    unit = learner_spec(parts[0]).curves.unit
+    return unit if f"curve_{unit}" in parts[0] else "points"
 
 
 def quartiles(
     results: xr.Dataset, name: str, unit: str, smooth: float
 ) -> tuple[np.ndarray, ...]:
-    """Time in `unit`, then the three quartiles of a curve over the runs.
+    """Return the times in `unit`, and then the three quartiles of a curve over runs.
 
-    Each run is first averaged over the trailing share `smooth` of its points.
-    A point at which no episode ended repeats the return before it. A run that turned
-    non-finite counts as infinite in size and error from there on: to drop it would
-    make the survivors look typical. It has no further returns.
+    A point with no measurement, such as one in which no episode ended, repeats the
+    value before it. A run that turned non-finite counts as infinite in size and error
+    from there on, since dropping it would make the survivors look typical. Its other
+    metrics, such as returns, are unknown from there on.
+
+    Args:
+        results: The runs.
+        name: The metric whose curve is wanted.
+        unit: What `time_unit` returns.
+        smooth: Each run is first averaged over this trailing share of its points.
     """
-    if unit == "sweeps":  # these curves begin before the first sweep
-        reached = np.isfinite(by_run(results, "curve_max_value"))
+    spec = learner_spec(results)
+    metric, curve = spec.metric(name), by_run(results, f"curve_{name}")
+
+    def times_in(unit: str) -> np.ndarray:
+        if f"curve_{unit}" in results:
+            return by_run(results, f"curve_{unit}")
+        return np.broadcast_to(np.arange(1, curve.shape[1] + 1), curve.shape)
+
+    if spec.curves.reached:
+        reached = spec.curves.reached(finished_runs(results))
     else:
-        reached = by_run(results, "curve_steps") > 0
-    values = pd.DataFrame(by_run(results, f"curve_{name}"), dtype=float).ffill(axis=1)
+        reached = times_in(spec.curves.unit) > 0
+
+    values = pd.DataFrame(curve, dtype=float).ffill(axis=1)
     window = max(round(smooth * reached.sum(1).max(initial=0)), 1)
     if window > 1:
         values = values.T.rolling(window, min_periods=1).mean().T
-    stopped = by_run(results, "nonfinite")[:, None] & (name not in UNKNOWN_AFTER)
-    values = values.clip(-HUGE, HUGE).where(
-        reached, np.where(stopped & ~reached, HUGE, np.nan)
-    )
-    if unit == "sweeps":  # a run that has converged stays where it is
-        values = values.ffill(axis=1).mask(stopped & ~reached, HUGE)
+    values = values.clip(-HUGE, HUGE).where(reached)
+    if spec.curves.stops_when_converged:
+        values = values.ffill(axis=1)
+    after_blow_up = nonfinite_runs(results)[:, None] & ~reached
+    is_unbounded = metric.unbounded or metric.is_log
+    values = values.mask(after_blow_up, HUGE if is_unbounded else np.nan)
 
-    times = pd.DataFrame(by_run(results, f"curve_{unit}")).where(reached)
+    times = pd.DataFrame(times_in(unit)).where(reached)
     # Runs share their times in the budget's own unit, except where one stopped early.
-    shared = (
-        unit == "sweeps"
+    is_budget_unit = (
+        "in_episodes" not in results
         or (by_run(results, "in_episodes") == (unit == "episodes")).all()
     )
-    time = (times.max() if shared else times.median()).to_numpy()
+    time = (times.max() if is_budget_unit else times.median()).to_numpy()
     bands = values.quantile([0.25, 0.5, 0.75]).to_numpy()
     known = ~np.isnan(time)
-    return time[known], *np.where(bands > 1e100, np.nan, bands)[:, known]
+    return time[known], *np.where(bands > LARGEST_SHOWN, np.nan, bands)[:, known]

@@ -1,4 +1,4 @@
-"""Replay one run of stored results, to look inside it."""
+"""Training one stored DQN run again, to look inside it."""
 
 import json
 import os
@@ -21,12 +21,17 @@ from jaxrl_div.learners import recording
 from jaxrl_div.learners.dqn import tracing
 from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.learners.value_range import Range
-from jaxrl_div.store import collation, provenance, results_file
+from jaxrl_div.store import collation, dimensions, provenance, results_file
 from jaxrl_div.store.finished import Finished
-from jaxrl_div.store.labelling import origin_of
 from jaxrl_div.study_spec.study import Study
 
-MOMENTS = "end", "diverged", "crossing", "finite"
+# The moments that `until` can name, each with the result that finds it.
+MOMENTS = {
+    "end": "steps",
+    "diverged": "first_diverged",
+    "crossing": "first_crossing",
+    "finite": "nonfinite",
+}
 
 
 def rerun(
@@ -37,7 +42,7 @@ def rerun(
     study: Study | None = None,
     **labels: Any,
 ) -> Snapshot:
-    """Train one `dqn` run again, and return its weights, memory and traces.
+    """Train one `dqn` run again, and return its weights, replay buffer and traces.
 
     This imports and runs the study's plug-ins. It warns if the run differs from its
     stored curve.
@@ -54,13 +59,16 @@ def rerun(
     if not isinstance(results, xr.Dataset):
         results = collation.load(Path(results).expanduser())
     if (kind := results.attrs["kind"]) != "dqn":
-        raise StudyError(f"rerun is for dqn. {kind} results hold each run's `weights`.")
+        raise StudyError(
+            f"rerun is for dqn, and these results are of {kind}. If a learner stores "
+            "its weights, they are in the result `weights`."
+        )
     run = _one_run(results, labels)
-    alone = _study_of(run, results, study)
-    *earlier, stop = _stops(run, alone.cells[0], until)
-    snapshot = _replay(run, alone, stop)
-    if earlier and not _is_finite(snapshot):
-        snapshot = _replay(run, alone, *earlier)
+    one_run_study = _one_run_study(run, results, study)
+    stop, fallback = _stopping_step(run, one_run_study.cells[0], until)
+    snapshot = _train_again(run, one_run_study, stop)
+    if fallback and not _is_finite(snapshot):
+        snapshot = _train_again(run, one_run_study, fallback)
     if not snapshot.matches:
         warnings.warn(snapshot.note, stacklevel=2)
     return snapshot
@@ -79,18 +87,18 @@ def _one_run(results: xr.Dataset, labels: dict[str, Any]) -> xr.Dataset:
     return run.squeeze(run["finished"].dims)
 
 
-def _study_of(run: xr.Dataset, results: xr.Dataset, given: Study | None) -> Study:
-    """The study of that run alone."""
+def _one_run_study(run: xr.Dataset, results: xr.Dataset, given: Study | None) -> Study:
+    """Return a study with only that run, made from `given` or else the stored study."""
     if given is None:
         folder = Path(results.encoding.get("source", "")).parent
         try:
             given = results_file.stored_study(results.attrs, folder)
         except StudyError as error:
             raise StudyError(f"{error} Pass the study that ran, as study=.") from None
-    settings = dict(given.settings)
+    settings, dims = dict(given.settings), dimensions.dimension_names(run)
     for axis in given.axes:
-        spellings = (axis.name + "_setting" * count for count in range(3))
-        label = next((run[n].item() for n in spellings if n in run.coords), None)
+        dim = dims.get(axis.name)
+        label = run[dim].item() if dim in run.coords else None
         if label not in axis.labels:
             raise StudyError(
                 f"the study and the results disagree on the axis {axis.name!r}."
@@ -100,8 +108,10 @@ def _study_of(run: xr.Dataset, results: xr.Dataset, given: Study | None) -> Stud
     return replace(given, settings=settings, grid={}, seeds=[run["seed"].item()])
 
 
-def _stops(run: xr.Dataset, settings: Any, until: Any) -> list[int]:
-    """The step to stop at, after any that stands in if that one is not finite."""
+def _stopping_step(
+    run: xr.Dataset, settings: Any, until: Any
+) -> tuple[int, int | None]:
+    """Return the step to stop at, and any earlier one to use if it is not finite."""
     steps, until = run["steps"].item(), to_builtin(until)
     if isinstance(until, int | float) and not isinstance(until, bool):
         if until % 1 or not 1 <= until <= steps:
@@ -109,28 +119,26 @@ def _stops(run: xr.Dataset, settings: Any, until: Any) -> list[int]:
                 f"until = {until}: must be a whole number from 1 to {steps}, the steps "
                 "of this run."
             )
-        return [int(until)]
-    if until not in MOMENTS:
+        return int(until), None
+    if not isinstance(until, str) or until not in MOMENTS:
         raise unknown_name("moment", until, MOMENTS)
+    if MOMENTS[until] not in run:
+        raise StudyError(
+            f"these results did not record {MOMENTS[until]}. Give `until` as a step."
+        )
     if until == "diverged":
-        if "first_diverged" not in run:
-            raise StudyError('these results predate first_diverged. Try "crossing".')
         if not run["ever_diverged"]:
             raise StudyError("this run never diverged.")
-        return [run["first_diverged"].item()]
+        return run["first_diverged"].item(), None
     if until == "crossing":
-        if "first_crossing" not in run:
-            raise StudyError(
-                "these results predate first_crossing. Give `until` as a step."
-            )
         if np.isnan(crossing := run["first_crossing"].item()):
             raise StudyError("this run never crossed the bound.")
-        return [int(crossing)]
+        return int(crossing), None
     if until == "finite" and run["nonfinite"]:
         every = settings.update_every
         last = settings.first_update + (run["updates"].item() - 1) * every
-        return [max(last - every, 1), last]
-    return [steps]
+        return last, max(last - every, 1)
+    return steps, None
 
 
 def _is_finite(snapshot: Snapshot) -> bool:
@@ -138,14 +146,14 @@ def _is_finite(snapshot: Snapshot) -> bool:
     return all(np.isfinite(array).all() for array in values)
 
 
-def _replay(run: xr.Dataset, alone: Study, stop: int) -> Snapshot:
-    then = provenance.from_attrs(run.attrs)[int(origin_of(run))]
-    if then["schedule"] == "cpu":
-        processes.warm_up(alone, None)
-    where = Placement(
-        "cpu" if then["device"].startswith("cpu") else None, then["schedule"]
-    )
-    planned = plan.make(alone, where, learner=tracing.learner(stop))
+def _train_again(run: xr.Dataset, study: Study, stop: int) -> Snapshot:
+    """Train the study's one run up to the step `stop`, where the stored run ran."""
+    origin = provenance.from_attrs(run.attrs)[int(run["origin"])]
+    if origin["schedule"] == "cpu":
+        processes.warm_up(study, None)
+    device = "cpu" if origin["device"].startswith("cpu") else None
+    placement = Placement(device, origin["schedule"])
+    planned = plan.make(study, placement, learner=tracing.learner(stop))
     events = engine.run(planned, show_progress=False)
     [finished] = [event for event in events if isinstance(event, Finished)]
     [group] = planned.groups
@@ -163,11 +171,11 @@ def _replay(run: xr.Dataset, alone: Study, stop: int) -> Snapshot:
     )
     agreed, compared = _agreement(run, hypers, traced, stop)
     note = f"It equals the stored curve at all {compared:,} points so far."
-    digests = json.loads(run.attrs.get("plugins", "[]"))
+    digests = json.loads(run.attrs["plugins"])
     changed = " and ".join(
         repr(name)
         for name in fingerprints.changed(digests, planned.fingerprints)
-        if name in fingerprints.by_name(digests)  # format 1 lacks some
+        if name in fingerprints.by_name(digests)  # Only a stored digest can tell.
     )
     if changed:
         note = f"The plug-in {changed} has changed, so this is not the stored run."
@@ -175,37 +183,40 @@ def _replay(run: xr.Dataset, alone: Study, stop: int) -> Snapshot:
         note = (
             f"The rerun differs from the stored curve from point {agreed + 1:,} of "
             f"{compared:,} on, so it is another run of the same settings. "
-            + _reason(then, json.loads(finished.origin))
+            + _explain_difference(origin, json.loads(finished.origin))
         )
-    matches, bound = agreed == compared and not changed, run["bound"].item()
-    ends = (
-        run.get(name, sign * bound)
-        for name, sign in (("value_low", -1), ("value_high", 1))
-    )
-    possible = Range(*map(float, ends))
     return Snapshot(
-        steps, matches, note, trace, bound, possible, structure, hypers, state
+        steps=steps,
+        matches=agreed == compared and not changed,
+        note=note,
+        trace=trace,
+        bound=run["bound"].item(),
+        value_range=Range(run["value_low"].item(), run["value_high"].item()),
+        structure=structure,
+        _hypers=hypers,
+        _state=state,
     )
 
 
 def _agreement(
     run: xr.Dataset, hypers: Any, traced: dict[str, np.ndarray], stop: int
 ) -> tuple[int, int]:
-    """How many points of the curve agree, and how many end within `stop` steps."""
+    """Return how many points of the curve agree, and how many end by step `stop`."""
     ends = run["curve_steps"].values
     count = int(((ends > 0) & (ends <= stop)).sum())
     steps = np.arange(len(traced["episode"]))
     point = np.asarray(recording.bin_index(hypers.episodic, steps, traced["episode"]))
-    sound = np.isfinite(traced["q_min"]) & np.isfinite(traced["q_max"])
+    finite = np.isfinite(traced["q_min"]) & np.isfinite(traced["q_max"])
     sizes = np.full(hypers.episodic.curve_points, np.nan, np.float32)
-    np.fmax.at(sizes, point[sound], traced["max_q"][sound])
+    np.fmax.at(sizes, point[finite], traced["max_q"][finite])
     stored = run["curve_max_q"].values[:count]
     same = np.isclose(sizes[:count], stored, rtol=1e-6, atol=0, equal_nan=True)
     same &= np.searchsorted(point, np.arange(count), "right") == ends[:count]
     return (count if same.all() else int(same.argmin())), count
 
 
-def _reason(then: dict[str, str], now: dict[str, str]) -> str:
+def _explain_difference(then: dict[str, str], now: dict[str, str]) -> str:
+    """Return the likeliest cause of a difference, from the origins of the two runs."""
     for key in ("device", "versions", "xla_flags"):
         if then[key] != now[key]:
             return f"It ran with {key} {then[key]}, and now with {now[key]}."

@@ -1,4 +1,4 @@
-"""A maze with what one run learned in it."""
+"""Drawing a maze, with the values or the policy that one run learned in it."""
 
 import json
 from functools import lru_cache
@@ -19,18 +19,21 @@ from jaxrl_div.report import panels
 from jaxrl_div.report.drawing import LegendEntries
 from jaxrl_div.report.panels import Panel
 
-SHOWN = {"error": "V − true V", "values": "V", "policy": ""}
-ARRIVES, LOST, BLOCKED = "#DCEBF5", "#F6C9A8", "0.35"
+# The views of a maze, each with the label of its colour bar.
+VIEWS = {"error": "V − true V", "values": "V", "policy": ""}
+ARRIVES, LOST, BLOCKED = "#DCEBF5", "#F6C9A8", "0.35"  # the colours of squares
 MAX_ARROWS = 32 * 32
 
 
 def has_mazes(results: xr.Dataset) -> bool:
+    """Return whether every run can be drawn on a maze."""
     return "maze" in results and bool((results["maze"] >= 0).all())
 
 
 def check(results: xr.Dataset, show: str) -> None:
-    if show not in SHOWN:
-        raise unknown_name("view", show, SHOWN)
+    """Raise a `StudyError` unless the results can be drawn in the view `show`."""
+    if show not in VIEWS:
+        raise unknown_name("view", show, VIEWS)
     if not has_mazes(results):
         raise StudyError(
             "only runs on a maze can be drawn as one. Select those first. For "
@@ -39,81 +42,82 @@ def check(results: xr.Dataset, show: str) -> None:
 
 
 def first_maze(results: xr.Dataset) -> MDP:
-    """The maze of the first run."""
+    """Return the maze of the first finished run."""
     return _maze(results.attrs["mazes"], int(by_run(results, "maze")[0]))
 
 
 def draw(ax: Axes, panel: Panel, show: str) -> LegendEntries:
-    """The first seed's errors, values or greedy policy."""
+    """Draw the first seed's errors, values or greedy policy on its maze."""
     [series] = panel.series
     if not series.results["finished"].any():
         panels.label_axes(ax, f"{panel.title}: missing", "", "")
         ax.set_axis_off()
         return {}
     mdp = first_maze(series.results)
-    values, truth, policy = (
+    values, true_values, policy = (
         by_run(series.results, name)[0, : mdp.num_states]
         for name in ("state_values", "true_values", "policy")
     )
-    keys: LegendEntries = {}
+    legend: LegendEntries = {}
     if show == "policy":
-        shades = colors.ListedColormap([LOST, ARRIVES])
-        _paint(ax, mdp, _arrives(mdp, policy), shades, colors.Normalize(0, 1))
-        _arrows(ax, mdp, policy)
-        keys = {"arrives": Patch(color=ARRIVES), "never arrives": Patch(color=LOST)}
+        colour_map = colors.ListedColormap([LOST, ARRIVES])
+        _paint(ax, mdp, _reaches_goal(mdp, policy), colour_map, colors.Normalize(0, 1))
+        _draw_arrows(ax, mdp, policy)
+        legend = {"arrives": Patch(color=ARRIVES), "never arrives": Patch(color=LOST)}
     else:
         if show == "error":
-            # At least 1e-3 across, so that rounding is not drawn as a pattern.
-            norm = colors.CenteredNorm(0, max(abs(values - truth).max(), 1e-3))
-            _paint(ax, mdp, values - truth, "RdBu_r", norm)
+            # The scale reaches at least 1e-3, so that rounding shows no pattern.
+            norm = colors.CenteredNorm(0, max(abs(values - true_values).max(), 1e-3))
+            _paint(ax, mdp, values - true_values, "RdBu_r", norm)
         else:
             _paint(ax, mdp, values, "viridis", None)
-        beside = ax.inset_axes((1.04, 0, 0.05, 1))
-        ax.figure.colorbar(ax.images[-1], beside, label=SHOWN[show])
+        bar_axes = ax.inset_axes((1.04, 0, 0.05, 1))
+        ax.figure.colorbar(ax.images[-1], bar_axes, label=VIEWS[show])
 
     ax.plot(*mdp.coordinates[mdp.terminal].T, "k*", markersize=11, clip_on=False)
-    keys["goal"] = Line2D([], [], color="k", marker="*", markersize=11, linestyle="")
+    legend["goal"] = Line2D([], [], color="k", marker="*", markersize=11, linestyle="")
     if mdp.layout and mdp.layout.walls:
         cells = np.array(mdp.layout.walls)
         middle = cells.mean(1)
         half = (cells[:, 1] - cells[:, 0])[:, ::-1] / 2
         segments = np.stack([middle - half, middle + half], 1)
         ax.add_collection(LineCollection(list(segments), colors="k", linewidths=2.5))
-        keys["wall"] = Line2D([], [], color="k", linewidth=2.5)
+        legend["wall"] = Line2D([], [], color="k", linewidth=2.5)
     panels.label_axes(ax, panel.title, "x", "y")
     ax.locator_params(integer=True, nbins=6)
     ax.spines[:].set_visible(True)
     ax.grid(False)
-    return keys
+    return legend
 
 
 @lru_cache(16)
-def _maze(described: str, number: int) -> MDP:
-    layout = json.loads(described)[number]
+def _maze(layouts_json: str, number: int) -> MDP:
+    layout = json.loads(layouts_json)[number]
     return mazes.maze("\n".join(layout["rows"]), layout["walls"])
 
 
 def _paint(
-    ax: Axes, mdp: MDP, values: np.ndarray, shades: object, norm: object
+    ax: Axes, mdp: MDP, values: np.ndarray, colour_map: object, norm: object
 ) -> None:
     assert mdp.layout
     picture = np.full(mdp.layout.cells.shape, np.nan)
     picture[mdp.layout.cells != mazes.BLOCKED] = values
     ax.set_facecolor(BLOCKED)
-    ax.imshow(picture, shades, norm, interpolation="nearest")  # type: ignore[arg-type]
+    ax.imshow(picture, colour_map, norm, interpolation="nearest")  # type: ignore[arg-type]
 
 
-def _arrives(mdp: MDP, policy: np.ndarray) -> np.ndarray:
-    own = np.arange(mdp.num_states)
-    later = np.where(mdp.terminal, own, mdp.successors[own, policy, 0])
+def _reaches_goal(mdp: MDP, policy: np.ndarray) -> np.ndarray:
+    """Return whether the policy ends from each state, by doubling its steps."""
+    states = np.arange(mdp.num_states)
+    successor = np.where(mdp.terminal, states, mdp.successors[states, policy, 0])
     for _ in range(mdp.num_states.bit_length()):
-        later = later[later]
-    return mdp.terminal[later]
+        successor = successor[successor]
+    return mdp.terminal[successor]
 
 
-def _arrows(ax: Axes, mdp: MDP, policy: np.ndarray) -> None:
+def _draw_arrows(ax: Axes, mdp: MDP, policy: np.ndarray) -> None:
     every = int(np.ceil(np.sqrt(mdp.num_states / MAX_ARROWS)))
-    weight = 0.8 if mdp.num_states > 400 else 0.6  # large cells get lighter arrows
+    weight = 0.8 if mdp.num_states > 400 else 0.6  # Large squares get thin arrows.
     shown = ~mdp.terminal & ~(mdp.coordinates % every).any(1)
     ax.quiver(
         *mdp.coordinates[shown].T,

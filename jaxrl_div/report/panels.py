@@ -1,4 +1,4 @@
-"""How any study's axes become panels and series, and the look that figures share."""
+"""How a study's axes become panels and series, and the style that figures share."""
 
 import math
 import re
@@ -16,8 +16,10 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 
 from jaxrl_div.analysis.cells import split
+from jaxrl_div.arithmetic import ceil_div
 from jaxrl_div.errors import unknown_name
-from jaxrl_div.store.labelling import axes, axis_name
+from jaxrl_div.store.dimensions import axis_name
+from jaxrl_div.store.labelling import axes
 from jaxrl_div.study_spec.axes import label_text
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -26,12 +28,14 @@ MARKERS = "os^DvP<>"
 MAX_LEGEND = 24
 # Three panels across a page keep their type at about eight points.
 COLUMNS, WIDTH, HEIGHT = 3, 2.9, 2.5  # inches
-LINE = 26  # characters across a panel
-NEGLIGIBLE = 1e-4
-EVERY_AXIS = ("",)  # as `by`: no axis has that name
+LINE_LENGTH = 26  # the number of characters that fit across a panel
+NEGLIGIBLE = 1e-4  # A log axis treats a value under this as 0.
+EVERY_AXIS = ("",)  # As `by`, it colours by all axes. No axis has that name.
 
 
 class Series(NamedTuple):
+    """The runs of a panel that share a colour, a marker and an entry in the legend."""
+
     label: str
     results: xr.Dataset
     colour: Any
@@ -39,14 +43,24 @@ class Series(NamedTuple):
 
 
 class Panel(NamedTuple):
+    """The runs that one Axes shows."""
+
     title: str
     series: list[Series]
+
+    @property
+    def results(self) -> xr.Dataset:
+        """The first series' results, whose variables and attributes all share."""
+        return self.series[0].results
 
 
 def arrange(
     results: xr.Dataset, by: str | Sequence[str] | None, within: Sequence[str] = ()
 ) -> list[Panel]:
-    """A series for each combination of labels on `by`, and a panel for the other axes.
+    """Split results into panels, and each panel into series.
+
+    There is a series for each combination of labels on `by`, and a panel for each
+    combination on the other axes.
 
     By default `by` is the last axis that varies, except that each environment keeps a
     panel of its own. Each panel of a study has the same series, in the same colours.
@@ -69,9 +83,11 @@ def arrange(
         colours = mpl.colormaps["viridis"](np.linspace(0, 0.9, count))
     return [
         Panel(
-            describe(labels),
+            describe(labels, results),
             [
-                Series(describe(own), part, colours[i], MARKERS[i % len(MARKERS)])
+                Series(
+                    describe(own, results), part, colours[i], MARKERS[i % len(MARKERS)]
+                )
                 for i, (own, part) in enumerate(split(cell, by))
             ],
         )
@@ -79,17 +95,23 @@ def arrange(
     ]
 
 
-def describe(labels: Mapping[str, Any]) -> str:
-    """Names speak for themselves. A number, switch or list needs its axis's name."""
+def describe(labels: Mapping[str, Any], results: xr.Dataset | None = None) -> str:
+    """Return the text for some labels, which are keyed by dimensions of `results`.
+
+    A name speaks for itself. A number, switch or list is given with its axis's name.
+    """
+    if results is None:
+        results = xr.Dataset(coords=dict.fromhandles(labels, 0))
     return ", ".join(
         label
         if isinstance(label, str) and label[0] not in "[{"
-        else f"{axis_name(axis)}={label_text(label)}"
+        else f"{axis_name(results, axis)}={label_text(label)}"
         for axis, label in labels.items()
     )
 
 
 def lay_out(figure: Figure, count: int, height: float) -> list[Axes]:
+    """Size the figure for `count` panels of this height, and return their Axes."""
     width = max(height, WIDTH)
     columns = min(count, COLUMNS if count != 4 and width == WIDTH else 2)
     rows = math.ceil(count / columns)
@@ -101,32 +123,37 @@ def lay_out(figure: Figure, count: int, height: float) -> list[Axes]:
 
 
 def label_axes(ax: Axes, title: str, x: str, y: str) -> None:
-    # parse_math=False here and below: a user's `$` is a dollar sign.
-    ax.set_title(textwrap.fill(title, LINE), parse_math=False, fontsize="medium")
-    ax.set(xlabel=x, ylabel=textwrap.fill(y, LINE + 2))
+    """Give a panel its title and the labels of its axes, in the shared style."""
+    # Here and below, parse_math=False keeps a user's `$` as a dollar sign.
+    ax.set_title(textwrap.fill(title, LINE_LENGTH), parse_math=False, fontsize="medium")
+    ax.set(xlabel=x, ylabel=textwrap.fill(y, LINE_LENGTH + 2))
     ax.tick_params(labelsize=9)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92")
     ax.set_axisbelow(True)
 
 
-def legend(all_axes: list[Axes], keys: Mapping[str, Artist], *, shared: bool) -> None:
-    """Below the panels of our own figure, or inside the first of the caller's axes."""
-    keys = {textwrap.fill(label, 40): key for label, key in keys.items() if label}
-    if not 0 < len(keys) <= MAX_LEGEND:
+def legend(
+    all_axes: list[Axes], handles: Mapping[str, Artist], *, shared: bool
+) -> None:
+    """Add a legend below all panels if it is `shared`, and otherwise in the first."""
+    handles = {
+        textwrap.fill(label, 40): handle for label, handle in handles.items() if label
+    }
+    if not 0 < len(handles) <= MAX_LEGEND:
         return
-    entries = list(keys.values()), list(keys)
+    entries = list(handles.values()), list(handles)
     if shared:
         figure: Any = all_axes[0].figure
         width, height = figure.get_size_inches()
-        inches = sorted(0.078 * min(len(label), 40) + 0.45 for label in keys)
+        inches = sorted(0.078 * min(len(label), 40) + 0.45 for label in handles)
         columns = max(int((np.cumsum(inches[::-1]) < width).sum()), 1)
-        rows = math.ceil(len(keys) / columns)
+        rows = math.ceil(len(handles) / columns)
         figure.set_size_inches(width, height + 0.15 + 0.21 * rows)
         box = figure.legend(
             *entries,
             loc="outside lower center",
-            ncols=math.ceil(len(keys) / rows),
+            ncols=math.ceil(len(handles) / rows),
             frameon=False,
             handlelength=1.4,
             handletextpad=0.5,
@@ -141,29 +168,29 @@ def legend(all_axes: list[Axes], keys: Mapping[str, Artist], *, shared: bool) ->
 def plain_log_ticks(axis: Axis) -> None:
     """Label a log axis with plain numbers, however few decades it spans."""
     low, high = np.log10(axis.get_view_interval())
-    if high - low < 1e-3:  # one value
+    if high - low < 1e-3:  # There is only one value.
         axis.set_view_interval(10 ** (low - 0.05), 10 ** (high + 0.05))
     if high - low < 1:
         axis.set_major_locator(ticker.MaxNLocator(5))
     elif high - low < (3 if isinstance(axis, XAxis) else 4):
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3)))
-    elif isinstance(axis, XAxis):  # where long numbers would run into each other
+    elif isinstance(axis, XAxis):  # Long numbers would run into each other there.
         axis.set_major_locator(ticker.LogLocator(numticks=4))
-    axis.set_major_formatter(_short)
+    axis.set_major_formatter(_format_tick)
     axis.set_minor_locator(ticker.NullLocator())
 
 
 def name_ticks(ax: Axes, names: Sequence[str]) -> None:
-    """Label the places 0, 1, ... along x."""
+    """Label the positions 0, 1, ... along x with these names."""
     labels = [textwrap.fill(name, 28) for name in names]
-    every = -(-len(labels) // MAX_LEGEND)
+    every = ceil_div(len(labels), MAX_LEGEND)
     ax.set_xticks(range(0, len(labels), every), labels[::every], parse_math=False)
     slant_ticks(ax)
     ax.set_xlim(-0.6, len(labels) - 0.4)
 
 
-def slant_ticks(ax: Axes, room: int = LINE) -> None:
-    """The labels along x, if they would run into each other."""
+def slant_ticks(ax: Axes, room: int = LINE_LENGTH) -> None:
+    """Slant the labels along x, if they need more than `room` characters."""
     ticks = ax.get_xticklabels()
     if len(ticks) * max(len(tick.get_text()) for tick in ticks) > room:
         for tick in ticks:
@@ -171,7 +198,7 @@ def slant_ticks(ax: Axes, room: int = LINE) -> None:
 
 
 def log_from_zero(ax: Axes) -> None:
-    """A log y axis. If some values are next to nothing, it turns linear down to 0."""
+    """Make the y axis logarithmic, but linear near 0 if some values are negligible."""
     values = np.concatenate([np.ravel(line.get_ydata()) for line in ax.lines])
     values = values[np.isfinite(values)]
     visible = values[values > NEGLIGIBLE]
@@ -179,11 +206,11 @@ def log_from_zero(ax: Axes) -> None:
         ax.set_yscale("log")
     elif len(visible):
         ax.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(visible.min())))
-        ax.yaxis.set_major_formatter(_short)
+        ax.yaxis.set_major_formatter(_format_tick)
         ax.autoscale_view()
         ax.set_ylim(bottom=-0.3 * 10 ** math.floor(math.log10(visible.min())))
 
 
-def _short(number: float, position: float) -> str:
-    """1e6, and not 1e+06."""
+def _format_tick(number: float, position: float) -> str:
+    """Format a tick as 1e6, and not as 1e+06."""
     return re.sub(r"e\+?(-?)0?", r"e\1", f"{number:.5g}")

@@ -1,11 +1,12 @@
 """Figures of any study's results.
 
-Where a function takes `by`, those axes become colours; the others become panels. With
-`ax`, a sequence of Axes takes the panels, and one Axes takes every series at once.
-Each returns the Axes it drew in: one, or an array of them.
+Where a function takes `by`, those axes of the study become colours, and the others
+become panels. Its `ax` may be a sequence with an Axes for each panel, or one Axes,
+which then takes every series at once. Each function returns the Axes that it drew in:
+one, or an array of them.
 
-The limit of max|Q| is the largest possible |Q|, or the published bound in a study whose
-claims are about that.
+Figures of max|Q| draw its limit as a dashed line. That is the largest possible |Q|, or
+the published bound in a study whose claims are about that bound.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from jaxrl_div.analysis.declared import curve_metrics
 from jaxrl_div.errors import StudyError
 from jaxrl_div.report import charts, panels, rerun_plots
 from jaxrl_div.report.charts import By, Chart
@@ -25,13 +27,13 @@ if TYPE_CHECKING:
 def scatter(
     results: xr.Dataset, y: str = "discounted_return", *, by: By = None, ax: Any = None
 ) -> Axes | np.ndarray:
-    """Each run's return, or another result `y`, against its max|Q|, and the limit."""
-    return _plot(charts.scatter(results, y, _colours(by, ax)), ax)
+    """Plot each run's return, or another result `y`, against its max|Q|."""
+    return _plot(charts.scatter(results, y, _colour_axes(by, ax)), ax)
 
 
 def violin(results: xr.Dataset, *, by: By = None, ax: Any = None) -> Axes | np.ndarray:
-    """The spread of max|Q| over seeds, on a log axis, and the limit."""
-    return _plot(charts.violin(results, _colours(by, ax)), ax)
+    """Plot the spread of max|Q| over seeds, on a log axis."""
+    return _plot(charts.violin(results, _colour_axes(by, ax)), ax)
 
 
 def curves(
@@ -42,14 +44,17 @@ def curves(
     by: By = None,
     ax: Any = None,
 ) -> Axes | np.ndarray:
-    """The median of `y` over seeds through training, with a band for the middle half.
+    """Plot the median of `y` through training, with a band for the middle half of runs.
 
-    `y` is "max_q" by default, or "value_error" for planning. Time is in the budget's
-    unit. Each run is first averaged over the trailing share `smooth` of its length: by
-    default 0.02 for returns, and otherwise 0.
+    By default `y` is the learner's first curve, which is "max_q", or "value_error" for
+    planning. Time is in the budget's unit. Each run is first averaged over the trailing
+    share `smooth` of its length, which by default is 0.02 for returns and otherwise 0.
     """
-    y = y or ("max_q" if "curve_max_q" in results else "value_error")
-    return _plot(charts.curves(results, y, _colours(by, ax), smooth), ax)
+    if y is None:
+        if not (metrics := curve_metrics(results)):
+            raise StudyError("these results have no curves.")
+        y = metrics[0].name
+    return _plot(charts.curves(results, y, _colour_axes(by, ax), smooth), ax)
 
 
 def sensitivity(
@@ -61,13 +66,13 @@ def sensitivity(
     by: By = None,
     ax: Any = None,
 ) -> Axes | np.ndarray:
-    """The result `y` against the axis `x`, by default the longest of numbers.
+    """Plot the result `y` against the axis `x`, by default the longest of numbers.
 
     The "median" has bars for the middle half of the runs, and the "iqm", the
     interquartile mean, for its 95% interval. A verdict is drawn as its rate, with
     Wilson's interval.
     """
-    return _plot(charts.sensitivity(results, y, x, _colours(by, ax), estimate), ax)
+    return _plot(charts.sensitivity(results, y, x, _colour_axes(by, ax), estimate), ax)
 
 
 def heatmap(
@@ -78,34 +83,34 @@ def heatmap(
     *,
     ax: Any = None,
 ) -> Axes | np.ndarray:
-    """The mean of the result `z` over seeds, over two axes: by default the longest."""
+    """Plot the mean of `z` over seeds on a grid of two axes, by default the longest."""
     return _plot(charts.heatmap(results, z, x, y), ax)
 
 
 def maze(
     results: xr.Dataset, show: str = "error", *, ax: Any = None
 ) -> Axes | np.ndarray:
-    """The first seed's "error", "values" or greedy "policy", drawn on its maze."""
+    """Plot the first seed's "error", "values" or greedy "policy" on its maze."""
     return _plot(charts.maze(results, show), ax)
 
 
 def trace(run: "Snapshot", *, ax: Any = None) -> Axes | np.ndarray:
-    """Q and the TD error of a rerun, update by update."""
+    """Plot Q and the TD error of a rerun, update by update."""
     return _plot(rerun_plots.trace(run), ax)
 
 
 def policy(
     run: "Snapshot", x: int = 0, y: int = 1, *, ax: Any = None
 ) -> Axes | np.ndarray:
-    """A rerun's max Q and greedy action, in two panels.
+    """Plot a rerun's max Q and greedy action, in two panels.
 
-    Each point is a remembered observation, or a state of a finite problem, placed by
-    its numbers `x` and `y`.
+    Each point is an observation in the replay buffer, or a state of a finite problem.
+    `x` and `y` are the indices of the two features or coordinates that place it.
     """
     return _plot(rerun_plots.policy(run, x, y), ax)
 
 
-def _colours(by: By, ax: Any) -> By:
+def _colour_axes(by: By, ax: Any) -> By:
     return panels.EVERY_AXIS if isinstance(ax, Axes) else by
 
 

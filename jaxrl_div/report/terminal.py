@@ -1,4 +1,4 @@
-"""Results as tables in a terminal or a log."""
+"""Printing results as tables in a terminal or a log."""
 
 from rich import box
 from rich.console import Console
@@ -8,11 +8,12 @@ from rich.text import Text
 from jaxrl_div.report import tables
 from jaxrl_div.report.claims import Judged
 
-WIDE = 140  # columns that fit a value and its interval on one line
+WIDE = 140  # A terminal of this width fits a value and its interval on one line.
 MAX_ROWS = 100
 
 
 def show(summary: tables.Table, claims: Judged | None) -> None:
+    """Print the summary table, its notes, the claims' verdicts and any missing runs."""
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 2 * WIDE

@@ -1,4 +1,4 @@
-"""Runs from anywhere, as one set of results: gathered, judged and labelled."""
+"""Gathering finished runs from any sources into one set of judged, labelled results."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 
 from jaxrl_div.errors import warn
-from jaxrl_div.store import columns, disk, folders, labelling, results_file
+from jaxrl_div.store import columns, disk, folders, labelling, migrations, results_file
 from jaxrl_div.store.checksums import Replaced
 from jaxrl_div.store.columns import Columns, Layout
 from jaxrl_div.store.finished import Finished
@@ -26,13 +26,23 @@ def collate_runs(
     workers: int,
     scratch: Path | None = None,
 ) -> xr.Dataset:
-    gathered = Columns(study.num_runs, labelling.aligned(study, layout), scratch)
+    """Gather batches of finished runs, judge them, and label them as the study's.
+
+    Args:
+        study: The study that the runs belong to.
+        layout: The shape and type of each measurement of one run.
+        batches: The runs, in any order. A run that never comes is marked as missing.
+        plugins: The fingerprints of the user's code.
+        workers: The number of worker processes that made the runs.
+        scratch: A folder for curves that are too large to keep in memory.
+    """
+    gathered = Columns(study.num_runs, labelling.align_layout(study, layout), scratch)
     for batch in batches:
         gathered.add(batch)
-    judged, attrs = judge(study, gathered)
-    judged["origin"], provenance = gathered.provenance()
-    about: dict[str, Any] = {"workers": workers, "plugins": json.dumps(sorted(plugins))}
-    return labelling.assemble(study, judged, provenance | about | attrs)
+    results, maze_attrs = judge(study, gathered)
+    results["origin"], provenance = gathered.provenance()
+    attrs: dict[str, Any] = {"workers": workers, "plugins": json.dumps(sorted(plugins))}
+    return labelling.assemble(study, results, provenance | attrs | maze_attrs)
 
 
 def collate_sources(
@@ -41,32 +51,31 @@ def collate_sources(
     workers: int = 0,
     scratch: Path | None = None,
 ) -> xr.Dataset:
-    """The runs of `study` that they hold. Where two have a run, the first counts."""
+    """Gather a study's runs from the sources. If two have a run, the first counts."""
     # A count or a verdict has no value for "unknown", so every source must have it.
+    merged = columns.merge_layouts(source.layout for source in sources)
     layout = {
-        name: like
-        for name, like in columns.merge_layouts(
-            source.layout for source in sources
-        ).items()
-        if like.shape or "f" in like.dtype or all(name in s.layout for s in sources)
+        name: spec
+        for name, spec in merged.items()
+        if spec.shape or "f" in spec.dtype or all(name in s.layout for s in sources)
     }
     batches = (
-        batch._replace(runs=where[batch.runs])
+        batch._replace(runs=positions[batch.runs])
         for source in sources
-        for where in [joining.positions(source.study, study)]
+        for positions in [joining.positions(source.study, study)]
         for batch in source.batches()
     )
     plugins = {line for source in sources for line in source.plugins}
     gathered = collate_runs(study, layout, batches, plugins, workers, scratch)
     if reason := folders.outdated(sources):
         gathered.attrs["outdated"] = reason
-    return gathered
+    return migrations.upgrade(gathered)
 
 
 def commit(
     folder: Folder, study: Study, sources: Sequence[Source], workers: int = 0
 ) -> xr.Dataset:
-    """Write the results of a claimed folder, and only then remove what they replace."""
+    """Write the results of a locked folder, and only then remove what they replace."""
     if [*sources] == [folder.stored] and folder.is_up_to_date(study):
         written = results_file.load(folder.path)
     else:
@@ -88,19 +97,19 @@ def commit(
 
 
 def load(path: Path) -> xr.Dataset:
-    """All the finished runs of a folder, even while a study is writing to it."""
+    """Return all the finished runs of a folder, even while a study is writing to it."""
     if not (path / folders.JOURNALS).exists():
         return results_file.load(path)
     try:
         folder = Folder(path)
         if (sources := folder.shown()) == [folder.stored]:
             return results_file.load(path)
-        found = collate_sources(folders.combined_study(sources), sources)
+        gathered = collate_sources(folders.combined_study(sources), sources)
     except (FileNotFoundError, Replaced):  # The study has just put them in one file.
         return results_file.load(path)
-    return results_file.with_source(found, path)
+    return results_file.with_source(gathered, path)
 
 
 def load_study(path: Path, study: Study) -> xr.Dataset:
-    """The runs of a study that has been run in a folder, which may keep others too."""
+    """Return the runs of one study from a folder, which may keep others too."""
     return results_file.with_source(collate_sources(study, Folder(path).shown()), path)

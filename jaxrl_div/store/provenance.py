@@ -1,4 +1,4 @@
-"""What made a run: everything that decides its last bits, as JSON text."""
+"""The origin of a run: everything that decides its last bits, as JSON text."""
 
 import json
 import os
@@ -12,11 +12,12 @@ from typing import Any
 
 LIBRARIES = ("jaxrl-div", "jax", "jaxlib", "optax", "gymnax", "numpy")
 FIELDS = "versions", "device", "schedule", "xla_flags"
-THEN = ", then "
+DEVICE_SEPARATOR = ", then "  # between the devices of a run that was resumed elsewhere
 
 
 @cache
 def current(schedule: str, accelerator: str | None) -> str:
+    """Return the origin of runs in this process, on the accelerator or else the CPU."""
     versions = {"python": platform.python_version()}
     versions |= {name: version(name) for name in LIBRARIES}
     device = accelerator or f"cpu ({cpu_info('model name')})"
@@ -25,28 +26,28 @@ def current(schedule: str, accelerator: str | None) -> str:
 
 
 def resumed(before: str, now: str) -> str | None:
-    """Of a run that is resumed here, or None if more than its device would change."""
+    """Return a resumed run's origin, or None if more than its device would change."""
     old, new = json.loads(before), json.loads(now)
     if old | {"device": new["device"]} != new:
         return None
-    devices = dict.fromkeys([*old["device"].split(THEN), new["device"]])
-    return json.dumps(new | {"device": THEN.join(devices)})
+    devices = dict.fromkeys([*old["device"].split(DEVICE_SEPARATOR), new["device"]])
+    return json.dumps(new | {"device": DEVICE_SEPARATOR.join(devices)})
 
 
 def from_attrs(attrs: Mapping[str, Any]) -> list[dict[str, str]]:
-    """The origins of some results, by the number that each run has as its `origin`."""
-    if "origins" in attrs:
-        return json.loads(attrs["origins"])
-    return [{name: attrs[name] for name in FIELDS}]  # format 1 has only one
+    """Return the origins of some results, in the list that `origin` indexes."""
+    return json.loads(attrs["origins"])
 
 
 def to_attrs(origins: list[str]) -> dict[str, str]:
-    known = [json.loads(origin) for origin in origins]
-    first = known[0] if known else dict.fromkeys(FIELDS, "") | {"versions": "{}"}
-    return first | {"origins": json.dumps(known)}
+    """Return the attributes that list these origins, and the fields of the first."""
+    parsed = [json.loads(origin) for origin in origins]
+    first = parsed[0] if parsed else dict.fromkeys(FIELDS, "") | {"versions": "{}"}
+    return first | {"origins": json.dumps(parsed)}
 
 
 def cpu_info(name: str) -> str:
+    """Return a field of /proc/cpuinfo, or the processor's name on other systems."""
     with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
         return next(x for x in lines if x.startswith(name)).partition(":")[2].strip()
     return platform.processor() or platform.machine()

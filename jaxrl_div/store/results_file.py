@@ -21,7 +21,6 @@ from jaxrl_div.store.input_copies import save_copies
 from jaxrl_div.store.labelling import (
     FORMAT_VERSION,
     axes,
-    origin_of,
     runs_table,
     scalars,
 )
@@ -40,9 +39,9 @@ class ResultsFile:
 
     def __init__(self, folder: Path) -> None:
         self._file = _find(folder)
-        self._results = _open(self._file)
+        stored = _open(self._file)
         with closing(self._file):
-            results = self._results
+            results = self._results = migrations.upgrade(stored)
             self.attrs, rank = results.attrs, results["finished"].ndim
             self.finished = self.begun = results["finished"].values.ravel()
             self.layout = {
@@ -50,9 +49,9 @@ class ResultsFile:
                 for name, values in results.data_vars.items()
                 if name not in ("finished", "origin") and values.dtype.kind in "biuf"
             }
-        self.text = self.attrs["study"]
-        self.plugins = json.loads(self.attrs.get("plugins", "[]"))
-        self.study = stored_study(self.attrs, folder)
+        self.text = stored.attrs["study"]  # as it was written to `study.toml`
+        self.plugins = json.loads(self.attrs["plugins"])
+        self.study = stored_study(stored.attrs, folder)
         self.outdated = migrations.outdated(self.study, self.attrs)
 
     def verify(self) -> None:
@@ -71,58 +70,59 @@ class ResultsFile:
             )
 
     def is_of(self, study: Study) -> bool:
-        """Whether writing these runs as that study's would change nothing."""
-        about = study.name, study.description, study.claims, study.seed_list, study.axes
-        own = self.study
-        return about == (own.name, own.description, own.claims, own.seed_list, own.axes)
+        """Return whether writing these runs as that study's would change nothing."""
+        fields = "name", "description", "claims", "seed_list", "axes"
+        return all(getattr(study, name) == getattr(self.study, name) for name in fields)
 
     def batches(self) -> Iterator[Finished]:
-        made_by = [json.dumps(origin) for origin in provenance.from_attrs(self.attrs)]
+        """Yield the finished runs in batches that fit in memory and share an origin."""
+        origins = [json.dumps(origin) for origin in provenance.from_attrs(self.attrs)]
         seconds = np.array([self.attrs[name] for name in SECONDS])
-        each = seconds / max(self.finished.sum(), 1)
-        numbers = np.arange(self.study.num_runs).reshape(self.study.shape)
+        seconds_per_run = seconds / max(self.finished.sum(), 1)
+        run_indices = np.arange(self.study.num_runs).reshape(self.study.shape)
         with closing(self._file):
             results = self._results
-            origin = origin_of(results).ravel()
-            for slab in _slabs(numbers.shape, columns.slab_runs(self.layout)):
-                runs = numbers[slab].ravel()
+            origin = results["origin"].values.ravel()
+            for slab in _slabs(run_indices.shape, columns.slab_runs(self.layout)):
+                runs = run_indices[slab].ravel()
                 outcome = {
                     name: results.variables[name][slab].values.reshape(
-                        len(runs), *like.shape
+                        len(runs), *spec.shape
                     )
-                    for name, like in self.layout.items()
+                    for name, spec in self.layout.items()
                 }
                 for number in np.unique(origin[runs][self.finished[runs]]):
-                    own = origin[runs] == number
-                    part = {name: values[own] for name, values in outcome.items()}
-                    yield Finished(runs[own], part, made_by[number], each * own.sum())
+                    rows = origin[runs] == number
+                    part = {name: values[rows] for name, values in outcome.items()}
+                    spent = seconds_per_run * rows.sum()
+                    yield Finished(runs[rows], part, origins[number], spent)
 
 
 def stored_study(attrs: Mapping[str, Any], folder: Path) -> Study:
-    """The study that results ran, with its files read from `folder`."""
+    """Return the study that results ran, with its files read from `folder`."""
     with any_id():
         study = files.loads(migrations.study_text(attrs), folder=folder)
         return migrations.as_it_ran(study, attrs)
 
 
 def save(results: xr.Dataset, study: Study, folder: Path) -> xr.Dataset:
-    """Write the results, which replace earlier ones only once they are whole.
+    """Write the results, which replace earlier ones only once they are complete.
 
     Returns:
-        What `load` would.
+        The results, as `load` would return them.
     """
     save_copies(study.settings_type, study.contents, folder)
-    long = [name for name in results.data_vars if name not in scalars(results)]
-    later = long if _is_large(results) else []
+    arrays = [name for name in results.data_vars if name not in scalars(results)]
+    mapped = arrays if _is_large(results) else []
     # Compressed, the rows of missing runs take no room.
-    compressed = [] if results["finished"].all() else long
+    compressed = [] if results["finished"].all() else arrays
     with disk.replacing(folder / RESULTS) as partial:
-        netcdf.write(results, partial, compressed=compressed, mapped=later)
-    return load(folder) if later else with_source(results, folder)
+        netcdf.write(results, partial, compressed=compressed, mapped=mapped)
+    return load(folder) if mapped else with_source(results, folder)
 
 
 def with_source(results: xr.Dataset, folder: Path) -> xr.Dataset:
-    """Marked as xarray marks what it opens. `jd.rerun` finds the inputs by that."""
+    """Note the results' file as xarray does, so that `jd.rerun` can find the inputs."""
     results.encoding["source"] = str(folder.absolute() / RESULTS)
     return results
 
@@ -139,7 +139,7 @@ def load(folder: Path) -> xr.Dataset:
 
     They go on giving the same numbers if the file is replaced in the meantime.
     """
-    results = migrations.results(_open(_find(folder)))
+    results = migrations.upgrade(_open(_find(folder)))
     if _is_large(results):
         for name in scalars(results).data_vars:
             results.variables[name].load()
@@ -172,6 +172,7 @@ def has_our_table(folder: Path) -> bool:
 
 
 def check_version(found: Any, path: Path) -> None:
+    """Raise a `StudyError` unless this release can read the format version `found`."""
     if found not in range(1, FORMAT_VERSION + 1):
         raise StudyError(
             f"{path} has format version {found}, and this release reads versions 1 to "
@@ -191,7 +192,7 @@ def _open(file: CheckedFile) -> xr.Dataset:
         results = netcdf.read(file)
         if "format_version" in results.attrs:
             check_version(results.attrs["format_version"], path)
-        if not {"format_version", "study"} <= set(results.attrs):
+        if not {"format_version", "study", "kind"} <= set(results.attrs):
             raise StudyError(f"{path} was not written by jaxrl-div.")
     except StudyError:
         file.close()
@@ -202,7 +203,7 @@ def _open(file: CheckedFile) -> xr.Dataset:
 def _table(results: xr.Dataset) -> pd.DataFrame:
     table = runs_table(results)
     for axis in axes(results):
-        table[axis] = table[axis].map(_inert)
+        table[axis] = table[axis].map(_escape_formula)
     return table
 
 
@@ -210,16 +211,16 @@ def _is_large(results: xr.Dataset) -> bool:
     return results.nbytes > columns.IN_MEMORY_BYTES
 
 
-def _slabs(shape: tuple[int, ...], most: int) -> Iterator[tuple[Any, ...]]:
-    """Indices that cover an array in order, with at most `most` entries each."""
-    depth = next(d for d in range(len(shape)) if math.prod(shape[d + 1 :]) <= most)
-    step = most // math.prod(shape[depth + 1 :])
+def _slabs(shape: tuple[int, ...], max_size: int) -> Iterator[tuple[Any, ...]]:
+    """Yield indices that cover an array in order, `max_size` entries at most each."""
+    depth = next(d for d in range(len(shape)) if math.prod(shape[d + 1 :]) <= max_size)
+    step = max_size // math.prod(shape[depth + 1 :])
     for leading in np.ndindex(shape[:depth]):
         for first in range(0, shape[depth], step):
             yield (*leading, slice(first, first + step))
 
 
-def _inert(label: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula; a quote stops that."""
+def _escape_formula(label: Any) -> Any:
+    """Put a quote before text that a spreadsheet would otherwise run as a formula."""
     is_formula = isinstance(label, str) and label.lstrip().startswith(tuple("=+-@"))
     return f"'{label}" if is_formula else label

@@ -1,4 +1,7 @@
-"""Whether a DQN run diverged. docs/results.md defines the measures."""
+"""Whether a deep learner's run diverged. docs/results.md defines the measures.
+
+Importing this module does not load JAX.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxrl_div.learners.deep import former_rule
-from jaxrl_div.learners.deep.thresholds import TOLERATED_SHARE
-from jaxrl_div.problems import faults
+from jaxrl_div.learners.deep.thresholds import MARGIN, TOLERATED_SHARE
+from jaxrl_div.learners.metrics import Arrays, FinishedRuns
+from jaxrl_div.learners.value_metrics import published_bound
 
 # A run is still growing if |Q| rose over its last fifth by more than both of these.
-RISE_OF_ITSELF, RISE_OF_WIDTH = 0.05, 0.01
+MIN_RELATIVE_RISE = 0.05  # as a share of |Q| itself
+MIN_RISE_OF_WIDTH = 0.01  # as a share of the width of the allowed range
 
 
 def verdicts(measured: Mapping[str, Any], gamma: ArrayLike) -> dict[str, np.ndarray]:
-    """Judge DQN runs by their measurements.
+    """Judge N runs of DQN by their measurements.
 
     Args:
         measured: What `jd.dqn.train` returns, with a leading axis of N.
@@ -30,28 +34,22 @@ def verdicts(measured: Mapping[str, Any], gamma: ArrayLike) -> dict[str, np.ndar
         StudyError: If a run met a fault of its environment, such as a reward of NaN.
     """
     if "fault" in measured:
+        from jaxrl_div.problems import faults  # It loads JAX.
+
         faults.raise_any(measured["fault"], measured["seed"])
 
     def result(name: str) -> np.ndarray:
         return np.asarray(measured[name])
 
-    gamma, nonfinite = np.asarray(gamma, np.float64), result("nonfinite")
-    limit = bound(measured, gamma)
-    published = {"bound": limit, "soft_diverged": nonfinite | (result("max_q") > limit)}
-    if former_rule.applies(measured):
-        return published | former_rule.verdicts(
-            measured, gamma, largest_reward(measured)
-        )
-
-    diverged = nonfinite | (result("outside_share") > TOLERATED_SHARE)
+    diverged = result("nonfinite") | (result("outside_share") > TOLERATED_SHARE)
     unbounded = result("outside_share") + result("unbounded_share") > TOLERATED_SHARE
     judged = diverged | ((result("updates") > 0) & ~unbounded)
-    with np.errstate(invalid="ignore"):  # a non-finite run has no rise
+    with np.errstate(invalid="ignore"):  # A non-finite run has no rise.
         rise = result("q_last_fifth") - result("q_fifth_before")
-    rising = (rise > RISE_OF_ITSELF * result("q_last_fifth")) & (
-        rise > RISE_OF_WIDTH * result("allowed_width")
+    rising = (rise > MIN_RELATIVE_RISE * result("q_last_fifth")) & (
+        rise > MIN_RISE_OF_WIDTH * result("allowed_width")
     )
-    return published | {
+    return soft_divergence(measured, np.asarray(gamma, np.float64)) | {
         "diverged": diverged,
         "still_growing": judged & ~diverged & rising,
         "ever_diverged": result("first_diverged") > 0,
@@ -61,30 +59,64 @@ def verdicts(measured: Mapping[str, Any], gamma: ArrayLike) -> dict[str, np.ndar
     }
 
 
-def bound(measured: Mapping[str, Any], gamma: np.ndarray) -> np.ndarray:
-    """The published bound r/(1 − γ), which is infinite at γ = 1."""
-    with np.errstate(divide="ignore"):
-        return largest_reward(measured) / (1 - gamma)
-
-
-def largest_reward(measured: Mapping[str, Any]) -> np.ndarray:
-    """The r of the published bound: the size of the largest reward, and at least 1."""
-    least, most = (
-        np.asarray(measured[f"reward_{end}"], float) for end in ("min", "max")
-    )
-    return np.maximum(np.maximum(-least, most), 1)
+def soft_divergence(measured: Arrays, gamma: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the published measure: the `bound`, and whether max|Q| passed it."""
+    bound = published_bound(measured, gamma)
+    passed = np.asarray(measured["max_q"]) > bound
+    return {"bound": bound, "soft_diverged": np.asarray(measured["nonfinite"]) | passed}
 
 
 def reachable(
-    gamma: np.ndarray, n: np.ndarray, copies: np.ndarray, tau: np.ndarray
+    gamma: np.ndarray, n: np.ndarray, target_updates: np.ndarray, tau: np.ndarray
 ) -> np.ndarray:
-    """The most that exact n-step bootstrapping makes of rewards of 1, from Q = 0.
+    """Return the most that exact n-step bootstrapping makes of rewards of 1, from 0.
 
-    A network fitted to its k-th target has (1 − γⁿᵏ)/(1 − γ). If a copy moves the
-    target only a share τ of the way, each after the first closes τ(1 − γⁿ) of the gap.
+    A network that is fitted to its k-th target has Q = (1 − γⁿᵏ)/(1 − γ). If a target
+    update moves the target only a share τ of the way, then each one after the first
+    closes τ(1 − γⁿ) of the gap. With no target update, the result is NaN.
     """
-    later = np.maximum(copies - 1, 0)
-    left = gamma**n * (1 - tau * (1 - gamma**n)) ** later
+    later = np.maximum(target_updates - 1, 0)
+    gap = gamma**n * (1 - tau * (1 - gamma**n)) ** later
     with np.errstate(invalid="ignore"):
-        reached = np.where(gamma < 1, (1 - left) / (1 - gamma), n * (1 + tau * later))
-    return np.where(copies > 0, reached, np.nan)
+        reached = np.where(gamma < 1, (1 - gap) / (1 - gamma), n * (1 + tau * later))
+    return np.where(target_updates > 0, reached, np.nan)
+
+
+def cut_short(runs: FinishedRuns) -> list[tuple[np.ndarray, str]]:
+    """Return the runs that stopped early or ended no episode, for the report."""
+    return [
+        (runs["nonfinite"], "turned non-finite, stopped, and count as diverged"),
+        (
+            runs["episodes"] == 0,
+            "finished no episode, so their returns are those of the unfinished one",
+        ),
+    ]
+
+
+def special_cases(runs: FinishedRuns) -> list[tuple[np.ndarray, str]]:
+    """Return the runs whose verdicts need an explanation in the report."""
+    made_no_update = runs["updates"] == 0
+    return [
+        *cut_short(runs),
+        (made_no_update, "made no update, and are left out of the rates"),
+        (
+            _excused_by_initial_q(runs),
+            "have impossible values, but none beyond the untrained network's, so they "
+            "do not count as diverged",
+        ),
+        (
+            ~runs["judged"] & ~made_no_update,
+            "cannot be judged, and are left out of the rates. Their Q exceeds the "
+            "rewards of a whole episode, but at γ = 1 the rewards set no limit to it. "
+            'To judge them, set value_range, or time_limit = "terminal"',
+        ),
+    ]
+
+
+def _excused_by_initial_q(runs: FinishedRuns) -> np.ndarray:
+    """Return which runs pass only because the allowed range holds their initial Q."""
+    with np.errstate(invalid="ignore"):  # Q may be infinite, in a range with no end.
+        above = runs["sample_high"] - runs["value_high"]
+        below = runs["value_low"] - runs["sample_low"]
+    impossible = np.maximum(above, below) > MARGIN * runs["allowed_width"]
+    return impossible & runs["judged"] & ~runs["diverged"]

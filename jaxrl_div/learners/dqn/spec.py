@@ -2,7 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from jaxrl_div.learners.deep import metrics, verdicts
+from jaxrl_div.learners.dqn import results
+from jaxrl_div.learners.dqn.former_rule import FORMER_RULE
 from jaxrl_div.learners.dqn.settings import DQNSettings
+from jaxrl_div.learners.finite import results as finite
 from jaxrl_div.learners.spec import LearnerSpec
 
 if TYPE_CHECKING:
@@ -16,5 +20,14 @@ def _load() -> "Learner":
 
 
 SPEC = LearnerSpec(
-    settings=DQNSettings, load=_load, example={"env": "CartPole-v1", "steps": 300}
+    settings=DQNSettings,
+    load=_load,
+    example={"env": "CartPole-v1", "steps": 300},
+    metrics=results.METRICS,
+    judge=results.judge,
+    special_cases=verdicts.special_cases,
+    q_limit=metrics.q_limit,
+    maze=finite.maze_layout,
+    leading_results=results.LEADING_RESULTS,
+    former_rule=FORMER_RULE,
 )

@@ -1,4 +1,4 @@
-"""What a policy loses against the best one, exactly."""
+"""The exact regret of a policy: the value that it loses against an optimal one."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from jaxrl_div.problems.mdp import MDP
 
 
 def policy_regret(mdp: MDP, gamma: float, actions: np.ndarray) -> float:
-    """V* − V of the policy that takes `actions` [S], averaged over the starts.
+    """Return V* − V of the policy that takes `actions` [S], averaged over the starts.
 
     At γ = 1 it is infinite if there is a state from which the policy never ends.
     """
