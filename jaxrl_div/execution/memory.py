@@ -13,8 +13,8 @@ from jaxrl_div.errors import StudyError
 
 # What a process takes before it holds any run, as benchmarks/scale.py measures it.
 PARENT_BYTES = 500_000_000  # With JAX, xarray and matplotlib loaded.
-WORKER_BYTES = 490_000_000  # With its libraries loaded and a few programs compiled.
-GYMNAX_BYTES = 70_000_000  # The part of WORKER_BYTES that is gymnax and its imports.
+WORKER_BYTES = 560_000_000  # With its libraries loaded and a few programs compiled.
+GYMNAX_BYTES = 140_000_000  # The part of that which is gymnax and its imports.
 
 OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out of memory|bad_alloc", re.IGNORECASE)
 CGROUP_ROOT = Path("/sys/fs/cgroup")
