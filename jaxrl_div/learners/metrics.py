@@ -165,8 +165,12 @@ def label_only(name: str, label: str, **options: Any) -> Metric:
 
 def median_only(name: str, label: str, **options: Any) -> Metric:
     """Return a metric with a bare median, and by default no column or figure."""
-    defaults: dict[str, Any] = {"summary": ("bare median",), "column": False}
-    return Metric(name, label, **defaults | {"figures": ()} | options)
+    defaults: dict[str, Any] = {
+        "summary": ("bare median",),
+        "column": False,
+        "figures": (),
+    }
+    return Metric(name, label, **defaults | options)
 
 
 def count_only(name: str, label: str, **options: Any) -> Verdict:

@@ -101,7 +101,7 @@ def describe(labels: Mapping[str, Any], results: xr.Dataset | None = None) -> st
     A name speaks for itself. A number, switch or list is given with its axis's name.
     """
     if results is None:
-        results = xr.Dataset(coords=dict.fromhandles(labels, 0))
+        results = xr.Dataset(coords=dict.fromkeys(labels, 0))
     return ", ".join(
         label
         if isinstance(label, str) and label[0] not in "[{"

@@ -47,7 +47,7 @@ def upgrade(stored: xr.Dataset) -> xr.Dataset:
     return results
 
 
-def former_rule(spec: LearnerSpec, measured: Container[str]) -> FormerRule | None:
+def former_rule(spec: LearnerSpec, measured: Container[Any]) -> FormerRule | None:
     """Return the learner's former rule, if today's cannot judge these measurements."""
     rule = spec.former_rule
     return rule if rule and rule.lacks not in measured else None
