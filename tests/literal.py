@@ -141,12 +141,10 @@ class Learner:
 
     def expected_change(self, state_probs):
         P, total = self.problem.P, 0
-        for s, a, next_s in zip(
-            *np.nonzero(state_probs[:, None, None] * P), strict=True
-        ):
-            prob = (
-                state_probs[s] * self.policy("behaviour_policy", s)[a] * P[s, a, next_s]
-            )
+        possible = np.argwhere(state_probs[:, None, None] * P)
+        for s, a, next_s in possible:
+            behaviour = self.policy("behaviour_policy", s)
+            prob = state_probs[s] * behaviour[a] * P[s, a, next_s]
             if self.algorithm == "sarsa":
                 second_probs = self.policy("behaviour_policy", next_s)
             else:

@@ -114,13 +114,8 @@ def literal_run(learner, s, draws):
         return candidates[int(len(candidates) * u[1])]
 
     episode, next_a = [], None
-    for t, (
-        restart,
-        action_u,
-        second_action_u,
-        dynamics_u,
-        second_dynamics_u,
-    ) in enumerate(draws):
+    for t, (restart, *uniforms) in enumerate(draws):
+        action_u, second_action_u, dynamics_u, second_dynamics_u = uniforms
         a = act("behaviour_policy", s, action_u) if next_a is None else next_a
         next_s, second_next_s = sample(problem.P[s, a], dynamics_u), None
         episode.append((s, learner.ratio(s, a), problem.R[s, a, next_s]))
