@@ -39,7 +39,7 @@ EPISODE_RETURN = Metric(
 # On a finite problem, the values of states can be compared with the true ones.
 VALUE_ERROR = label_only(
     "value_error",
-    "Σ|V − true V|",
+    "value error Σ|V − true V|",
     scale="log",
     note="The value error is Σ|V − true V|, the error of each state's value summed "
     "over the states.",

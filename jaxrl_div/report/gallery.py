@@ -42,7 +42,7 @@ BARS = (
     "each point is the median over seeds, and its bar spans the middle half of "
     "the runs."
 )
-RATE_BARS = "Each bar is a 95% confidence interval."
+INTERVAL_BARS = "Each bar is a 95% confidence interval."
 MAX_MAZES = 6
 
 
@@ -104,7 +104,7 @@ def curves(
         cells = split(charts.first_seeds(results)[[f"curve_{name}"]], axes(results))
         if not any(np.isfinite(cell[f"curve_{name}"]).any() for _, cell in cells):
             continue
-        caption = f"This is the {metric.label} {BANDS}"
+        caption = f"The curves show the {metric.label} {BANDS}"
         if metric.smooth:
             caption += f" Each run is smoothed over {metric.smooth:.0%} of its length."
         if results.sizes["seed"] > charts.MAX_SEEDS:
@@ -124,10 +124,10 @@ def sensitivity(
     results: xr.Dataset, y: str, x: str | None = None, by: charts.By = None
 ) -> Captioned:
     """Return the rate or the interquartile mean of the result `y` against an axis."""
-    caption = f"Each point is {_describe(results, y, 'interquartile mean')}"
+    caption = f"Each point is {_describe(results, y, 'interquartile mean')}."
     if results[y].dtype != bool:
-        caption += ", which is the mean over the middle half of the runs"
-    caption = _defined(f"{caption}. {RATE_BARS}", results, y)
+        caption += " That is the mean over the middle half of the runs."
+    caption = _defined(f"{caption} {INTERVAL_BARS}", results, y)
     chart = charts.sensitivity(results, y, x, by, estimate="iqm")
     return Captioned(f"sensitivity_{y}", chart, caption)
 
@@ -154,18 +154,19 @@ def _scatter(results: xr.Dataset, y: str, stem: str) -> Captioned:
 
 def _violin(results: xr.Dataset) -> Captioned:
     caption = (
-        "This is the spread of max|Q| over seeds, on a logarithmic axis. Each point is "
-        "one run, and the horizontal bar marks the median."
+        "The violins show the spread of max|Q| over seeds, on a logarithmic axis. Each "
+        "point is one run, and the horizontal bar marks the median."
     )
     return Captioned("violin", charts.violin(results), caption)
 
 
 def _final(results: xr.Dataset, name: str) -> Captioned:
     if results[name].dtype == bool:
-        caption = f"Each point is {_describe(results, name, 'rate')}. {RATE_BARS}"
+        rate = _describe(results, name, "rate")
+        caption = f"Each point is {rate}. {INTERVAL_BARS}"
     else:
         label = learner_spec(results).metric(name).label
-        caption = f"This is the {label} at the end of training: {BARS}"
+        caption = f"The figure shows the {label} at the end of training: {BARS}"
     chart = charts.sensitivity(results, name)
     return Captioned(name, chart, _defined(caption, results, name))
 

@@ -21,7 +21,7 @@ GROWTH = label_only(
 )
 GREEDY_STEPS = label_only(
     "greedy_steps",
-    "greedy steps, summed over starts",
+    "total of greedy steps",
     skip_nan=False,
     note="The greedy steps are those that the greedy policy takes to end an episode. "
     "They are summed over all start states, with at most 1,000 from each.",

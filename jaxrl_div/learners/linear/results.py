@@ -37,7 +37,7 @@ METRICS = (
         "mean_return",
         "mean return over all episodes",
         note="The mean return is the sum of an episode's rewards, averaged over all of "
-        "a run's episodes. The last return is averaged over only its last ones.",
+        "a run's episodes.",
         column=Column("mean return", decimals=2),
         figures=(),
         skip_nan=False,
@@ -45,7 +45,8 @@ METRICS = (
     value_metrics.DISCOUNTED_RETURN,
     replace(
         value_metrics.EPISODE_RETURN,
-        note="",
+        note="The last return, or episode return, is that sum averaged over only the "
+        "last episodes.",
         column=Column("last return", decimals=2),
         figures=("final", "curve"),
     ),

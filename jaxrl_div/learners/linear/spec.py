@@ -22,7 +22,7 @@ def _load() -> "Learner":
 SPEC = LearnerSpec(
     settings=LinearSettings,
     load=_load,
-    example={"problem": "baird", "steps": 300},
+    example={"problem": "wall-maze", "steps": 300},
     metrics=results.METRICS,
     judge=results.judge,
     special_cases=finite.special_cases,

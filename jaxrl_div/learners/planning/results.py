@@ -91,7 +91,7 @@ METRICS = (
     ),
     Metric(
         "distance",
-        "Σ|V − its limit|",
+        "distance Σ|V − its limit|",
         note="The limit is the value to which the run itself converged.",
         scale="log",
         summary=(),
