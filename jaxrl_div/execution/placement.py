@@ -62,8 +62,8 @@ def parse(
     """
     if device is not None and device not in DEVICES:
         raise unknown_name("device", device, DEVICES)
-    is_vectorized = schedules.side_by_side(schedule, "cpu")
-    excludes_workers = is_vectorized or device not in (None, "cpu")
+    vectorized = schedules.side_by_side(schedule, "cpu")
+    excludes_workers = vectorized or device not in (None, "cpu")
     if client is not None:
         if excludes_workers:
             raise StudyError(
