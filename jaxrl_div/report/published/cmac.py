@@ -173,7 +173,7 @@ def _figure_1a(results: xr.Dataset) -> Iterator[Captioned]:
 
 def _figure_1b(results: xr.Dataset) -> Iterator[Captioned]:
     chart = charts.curves(select_labels(results, gamma=[0.8, 1]), "distance", "update")
-    caption = f"Figure 1B shows the distance to each run's own limit, {gallery.BANDS}"
+    caption = f"Figure 1B shows the distance to each run's own limit {gallery.BANDS}"
     yield Captioned("figure_1b", chart, caption)
 
 

@@ -64,7 +64,7 @@ def _curves(problem: str, results: xr.Dataset) -> Iterator[Captioned]:
     cases = [case for case in results["case"].values if case.startswith(problem)]
     chart = charts.curves(select_labels(results, case=cases), "rms_error", "case")
     caption = (
-        f"The curves show the error of expected and of sampled updates on {problem}, "
+        f"The curves show the error of expected and of sampled updates on {problem} "
         + gallery.BANDS
     )
     yield Captioned(problem.lower(), chart, caption)
