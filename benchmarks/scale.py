@@ -194,8 +194,8 @@ def estimates():
             "--schedule=accelerator",
             "--memory=1GB",
         ],
-        "`cmac-maze`": [api.find("cmac-maze")],
-        "`averaging-control`": [api.find("averaging-control")],
+        "`cmac-maze`": [api.find_study("cmac-maze")],
+        "`averaging-control`": [api.find_study("averaging-control")],
     }
     print_commands("", cases)
 

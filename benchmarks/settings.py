@@ -12,7 +12,7 @@ import jaxrl_div as jd
 from jaxrl_div.execution import engine, placement, plan
 from jaxrl_div.learners.dqn.learner import DQN
 from jaxrl_div.learners.dqn.settings import DIAGNOSTICS
-from jaxrl_div.store.finished import TRAINING, Finished
+from jaxrl_div.store.finished import TRAINING, FinishedBatch
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--rounds", type=int, default=3)
@@ -70,7 +70,7 @@ def cost_of_checks(settings):
 
     def training_seconds(planned):
         events = engine.run(planned, show_progress=False)
-        return sum(e.seconds[TRAINING] for e in events if isinstance(e, Finished))
+        return sum(e.seconds[TRAINING] for e in events if isinstance(e, FinishedBatch))
 
     pairs = ([*map(training_seconds, plans)] for _ in range(options.rounds))
     return f"{statistics.median(checked / plain for checked, plain in pairs):.3f}"

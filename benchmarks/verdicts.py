@@ -17,7 +17,7 @@ import jaxrl_div as jd
 from jaxrl_div.execution import engine, placement, plan
 from jaxrl_div.learners.dqn.learner import DQN
 from jaxrl_div.store import collation
-from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.finished import FinishedBatch
 from jaxrl_div.store.labelling import runs_table
 
 CALIBRATION = runpy.run_path(Path(__file__).parents[1] / "tests/calibration.py")
@@ -111,7 +111,7 @@ def errors_against_q_star(seed):
     on_cpu = placement.Placement("cpu")
     planned = plan.make(study, on_cpu, learner=replace(DQN, outcome=with_true_error))
     events = engine.run(planned, show_progress=False)
-    batches = (event for event in events if isinstance(event, Finished))
+    batches = (event for event in events if isinstance(event, FinishedBatch))
     runs = runs_table(collation.collate_runs(study, planned.layout, batches, [], 0))
     accurate = runs.sample_error < 0.05 * runs.true_size
     highest = np.maximum(runs.true_max, runs.initial_max)

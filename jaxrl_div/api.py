@@ -22,13 +22,12 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from jaxrl_div.execution.plan import Plan
-    from jaxrl_div.report.claims import Judged
+    from jaxrl_div.report.claims import JudgedPublication
     from jaxrl_div.report.tables import Table
 
 PathLike = str | os.PathLike[str]
-Report = tuple[
-    "Table", "Judged | None"
-]  # The summary, and the claims if there are any.
+# The summary, and the claims if there are any.
+Report = tuple["Table", "JudgedPublication | None"]
 
 
 def run(
@@ -77,7 +76,7 @@ def run(
         client=client,
         workers=workers,
     )
-    study = find(study)
+    study = find_study(study)
     if out is None:
         with _start_workers(study, placement) as placement:
             from jaxrl_div import running
@@ -181,10 +180,12 @@ def study(
     for name, table in zip(("only", "settings"), tables, strict=True):
         if not isinstance(table, dict):
             raise StudyError(f"{name} = {table!r}: must be a dict.")
-    return overrides.override(find(source), seeds, *(table.items() for table in tables))
+    return overrides.override(
+        find_study(source), seeds, *(table.items() for table in tables)
+    )
 
 
-def find(study: Study | PathLike) -> Study:
+def find_study(study: Study | PathLike) -> Study:
     """Return the checked study that a name, a path or a `Study` stands for."""
     if isinstance(study, Study):
         study = replace(study)  # Its tables may have been edited in place.
@@ -235,7 +236,7 @@ def summarise(results: "xr.Dataset", folder: Path, requested: Study | None) -> R
     """Return the summary table of a folder's results, and their judged claims."""
     from jaxrl_div.report import tables
 
-    table, judged = tables.summarise(results), claims(results, requested, folder)
+    table, judged = tables.summarise(results), judge_claims(results, requested, folder)
     if judged is not None and judged.part is not None:
         runs, seeds = judged.part["finished"].size, judged.part.sizes["seed"]
         note = (
@@ -246,9 +247,9 @@ def summarise(results: "xr.Dataset", folder: Path, requested: Study | None) -> R
     return table, judged
 
 
-def claims(
+def judge_claims(
     results: "xr.Dataset", requested: Study | None = None, folder: Path | None = None
-) -> "Judged | None":
+) -> "JudgedPublication | None":
     """Return the published claims that the study names, or None if it names none.
 
     They are judged only if the study has the published settings. The judgement uses the
@@ -258,7 +259,7 @@ def claims(
     from jaxrl_div.report.claims import judge_finished_part
 
     name = results.attrs["claims"]
-    published = find(name) if name in BUILT_IN else None
+    published = find_study(name) if name in BUILT_IN else None
     if published is None or published.kind != results.attrs["kind"]:
         return None
     return judge_finished_part(results, published, requested, folder)

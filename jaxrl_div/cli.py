@@ -50,7 +50,7 @@ def _option(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
 
 @app.callback()
 def _prepare() -> None:
-    process.collect_rarely()
+    process.reduce_garbage_collection()
     # Study files are UTF-8, and a redirected console may have no γ.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8")
 
@@ -60,7 +60,7 @@ def list_studies() -> None:
     """List the built-in studies."""
     width = max(map(len, BUILT_IN))
     for name in BUILT_IN:
-        study = api.find(name)
+        study = api.find_study(name)
         print(f"{name:<{width}}  {study.num_runs:>5,} runs  {study.description}")
 
 
@@ -71,7 +71,7 @@ def show(study: StudyArgument) -> None:
         if study in BUILT_IN:
             print(BUILT_IN[study].read_text("utf-8"), end="")
         else:
-            print(files.dumps(api.find(study)), end="")
+            print(files.dumps(api.find_study(study)), end="")
 
 
 @app.command()
@@ -147,7 +147,7 @@ def run(
     resume_hint = RESUME_HINT_AFTER_FRESH if fresh else RESUME_HINT
     with _exit_status(resume_hint), cache.enable_for_command():
         chosen = overrides.apply(
-            api.find(study), seeds=seeds, only=only or [], fixed=fixed or []
+            api.find_study(study), seeds=seeds, only=only or [], fixed=fixed or []
         )
         placement = parse_placement(
             device=device,

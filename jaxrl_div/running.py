@@ -14,7 +14,7 @@ from jaxrl_div.execution.placement import Placement
 from jaxrl_div.execution.plan import Plan
 from jaxrl_div.execution.plan import make as make_plan
 from jaxrl_div.store import collation, columns, folders, fresh
-from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.finished import FinishedBatch
 from jaxrl_div.store.folders import Folder
 from jaxrl_div.store.journal import Journal
 from jaxrl_div.study_spec import joining
@@ -25,7 +25,7 @@ def run_in_memory(study: Study, placement: Placement, *, progress: bool) -> xr.D
     """Train a study and return its results, without a results folder."""
     plan = make_plan(study, placement)
     with closing(engine.run(plan, show_progress=progress)) as events:
-        batches = (event for event in events if isinstance(event, Finished))
+        batches = (event for event in events if isinstance(event, FinishedBatch))
         return collation.collate_runs(
             study, plan.layout, batches, plan.fingerprints, plan.num_workers
         )
@@ -38,15 +38,18 @@ def plan_missing_runs(folder: Folder, study: Study, placement: Placement) -> Pla
         StudyError: If the new runs cannot join the stored ones, or do not fit.
     """
     plan = make_plan(
-        study, placement, stored=folder.has(study), unfinished=folder.unfinished(study)
+        study,
+        placement,
+        stored=folder.finished_runs(study),
+        unfinished=folder.unfinished(study),
     )
-    if plan.work and (reason := folders.outdated(folder.sources)):
+    if plan.work and (reason := folders.outdated_reason(folder.sources)):
         contents = "runs of release 0.5 or earlier, which new ones cannot join"
         raise folders.conflict(folder.path, contents, reason)
     fingerprints.check_unchanged(folder, plan)
     if plan.work:
         advice = "Make room, or store less: lower `curve_points`, or split the study."
-        folders.check_room(folder.path, plan.disk_bytes, advice)
+        folders.check_disk_space(folder.path, plan.disk_bytes, advice)
     return plan
 
 
@@ -74,12 +77,12 @@ def run_in_folder(
     """
     study, sources = plan.study, folder.with_runs()
     folder.adopt_tables()
-    stored = folder.has(study)
+    stored = folder.finished_runs(study)
     if progress and stored.any():
         message = f"{stored.sum():,} of {study.num_runs:,} runs are stored already"
         print(message, file=sys.stderr)
     if plan.work or not sources:
-        journal = Journal.of(folder.path, study, plan.layout, plan.fingerprints)
+        journal = Journal.for_study(folder.path, study, plan.layout, plan.fingerprints)
         journal = folder.open(journal)
         sources = [*(source for source in sources if source is not journal), journal]
         with stopping.deferred() as should_stop:
@@ -97,11 +100,11 @@ def run_in_folder(
     return collation.commit(folder, combined_study, sources, plan.num_workers)
 
 
-def _journal_entry(event: Event | None) -> Finished | Path | None:
+def _journal_entry(event: Event | None) -> FinishedBatch | Path | None:
     """Return the runs to store, or the checkpoint to remove, that an event holds."""
     if isinstance(event, TaskEnded):
         return event.obsolete_checkpoint
-    return event if isinstance(event, Finished) else None
+    return event if isinstance(event, FinishedBatch) else None
 
 
 def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
@@ -109,7 +112,7 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
     sources, combined = folder.with_runs(), None
     for path in paths:
         is_target = path.exists() and path.samefile(folder.path)
-        shard_sources = (folder if is_target else Folder(path)).shown()
+        shard_sources = (folder if is_target else Folder(path)).sources_to_read()
         sources += [source for source in shard_sources if source not in sources]
         try:
             study = folders.combined_study(shard_sources)
@@ -122,7 +125,7 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
             ) from None
     assert combined is not None
     has_recent_runs = any(not s.outdated and s.finished.any() for s in sources)
-    if has_recent_runs and (reason := folders.outdated(sources)):
+    if has_recent_runs and (reason := folders.outdated_reason(sources)):
         raise StudyError(
             "some of these folders have runs of release 0.5 or earlier, which newer "
             f"ones cannot join: {reason}. Run those shards again with --fresh."
@@ -130,7 +133,7 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
     combined = folder.admit(combined)
     layout = columns.merge_layouts(source.layout for source in sources)
     needed = columns.bytes_on_disk(layout, combined.num_runs)
-    folders.check_room(folder.path, needed, "Make room, or merge elsewhere.")
+    folders.check_disk_space(folder.path, needed, "Make room, or merge elsewhere.")
     (folder.path / folders.JOURNALS).mkdir(exist_ok=True)  # It marks a results folder.
     folder.adopt_tables()
     return collation.commit(folder, combined, sources)

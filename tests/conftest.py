@@ -35,7 +35,7 @@ from jaxrl_div import api
 from jaxrl_div.cli import app
 from jaxrl_div.execution import process
 
-process.collect_rarely()
+process.reduce_garbage_collection()
 mpl.use("Agg")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40

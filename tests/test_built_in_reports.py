@@ -39,7 +39,7 @@ def test_a_study_reports_at_one_seed_and_at_each_label(
     name, tmp_path, monkeypatch, command
 ):
     # The short study stands in for the published one, so that its claims are judged.
-    study = shortened(api.find(name))
+    study = shortened(api.find_study(name))
     (tmp_path / "short.toml").write_text(files.dumps(study), "utf-8")
     monkeypatch.setitem(BUILT_IN, name, tmp_path / "short.toml")
     done = command(
@@ -55,7 +55,7 @@ def test_a_study_reports_at_one_seed_and_at_each_label(
     for axis in study.axes:
         for label in axis.labels:
             results = narrowed({axis.name: label})
-            judged = api.claims(results)
+            judged = api.judge_claims(results)
             assert not judged.caveat
             assert all(figure.chart.panels for figure in judged.figures(results))
     for end in (0, -1):

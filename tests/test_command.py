@@ -116,7 +116,7 @@ def test_bad_input_is_refused_before_heavy_libraries_load():
 def test_a_listed_study_can_be_shown_and_read_back(command):
     assert re.search(r"two-tricks +300 runs", command("list").stdout)
     Path("mine.toml").write_text(command("show", "two-tricks").stdout)
-    assert api.find("mine.toml").cells == api.find("two-tricks").cells
+    assert api.find_study("mine.toml").cells == api.find_study("two-tricks").cells
     assert "results/mine" in command("run", "mine.toml", "--dry-run").stdout
 
 

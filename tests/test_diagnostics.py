@@ -202,7 +202,7 @@ def test_the_reachable_bound_is_exact_bootstrapping(gamma, n, copies, tau):
     for _ in range(copies):
         online = sum(gamma**k for k in range(n)) + gamma**n * target
         target += tau * (online - target)
-    found = verdicts.reachable(*map(np.array, (gamma, n, copies, tau)))
+    found = verdicts.reachable_value(*map(np.array, (gamma, n, copies, tau)))
     assert found == pytest.approx(online)
 
 
@@ -226,7 +226,7 @@ def test_too_few_copies_are_shown_only_by_the_study_about_them():
     close(with_target.max_q, reachable, atol=1)  # the first weights are not zero
     assert results.too_few_copies.values.ravel().tolist() == [True, *[False] * 3]
     assert jd.summary(results).too_few_copies.tolist() == [1, 0, 0, 0]
-    assert "copies" not in str(tables.summarise(results))
+    assert "target updates" not in str(tables.summarise(results))
     shown = str(tables.summarise(results.assign_attrs(claims="target-period")))
-    assert "too few copies: 1" in shown
+    assert "too few target updates: 1" in shown
     assert "says little" not in shown

@@ -99,12 +99,13 @@ def test_the_page_of_settings_follows_their_definitions():
     assert re.search(r"\| `n_step` \| `1` \| .*from 1 to 1,000 \| \w", page)
 
 
-def test_every_source_file_that_the_page_on_tuning_names_exists():
-    text = (DOCS / "tuning.md").read_text("utf-8")
+@pytest.mark.parametrize("page", ["architecture.md", "tuning.md"])
+def test_every_source_file_that_a_page_names_exists(page):
+    text = (DOCS / page).read_text("utf-8")
     paths = re.findall(r"`([\w/]+(?:\.py|/))`", text)
     assert len(paths) > 20
     for path in paths:
-        assert (ROOT / "jaxrl_div" / path).exists() or (ROOT / path).exists(), path
+        assert (ROOT / path).exists() or any((ROOT / "jaxrl_div").rglob(path)), path
 
 
 def test_every_link_leads_to_a_file_and_a_heading_that_exist():

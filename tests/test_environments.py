@@ -230,7 +230,7 @@ def test_observations_lie_in_the_range_that_features_are_spread_over(name, overr
     transitions = first_transitions(
         1500, env=name, env_params=overrides, epsilon_end=1.0
     )
-    low, high = environment.box(*environment.make(name, overrides))
+    low, high = environment.observation_bounds(*environment.make(name, overrides))
     assert ((low <= transitions.next_obs) & (transitions.next_obs <= high + 1e-6)).all()
     assert (transitions.next_obs < 0).any()
 

@@ -115,11 +115,11 @@ def test_a_run_keeps_its_labels_in_a_joined_study(data):
     joined = joining.join(one, other)
     for study in (one, other):
         expected = [runs(joined).index(run) for run in runs(study)]  # None may be lost.
-        assert joining.positions(study, joined).tolist() == expected
+        assert joining.run_indices(study, joined).tolist() == expected
 
     available = runs(other)
     expected = [available.index(run) if run in available else -1 for run in runs(one)]
-    assert joining.positions(one, other).tolist() == expected
+    assert joining.run_indices(one, other).tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -219,7 +219,9 @@ def test_a_finished_study_keeps_its_verdicts_in_a_folder_with_gaps(
     command, monkeypatch
 ):
     # The published study is made small, and its claim is true of two seeds alone.
-    published = replace(api.find("cmac-init"), grid=QUICK.grid, settings=QUICK.settings)
+    published = replace(
+        api.find_study("cmac-init"), grid=QUICK.grid, settings=QUICK.settings
+    )
     Path("s.toml").write_text(files.dumps(published))
     monkeypatch.setitem(api.BUILT_IN, "cmac-init", Path("s.toml").absolute())
 
@@ -308,7 +310,7 @@ def test_rates_and_plots_leave_out_missing_runs(undisturbed):
 
 
 def test_claims_get_no_verdict_while_runs_are_missing():
-    study = api.find("two-tricks")
+    study = api.find_study("two-tricks")
     coords = {axis.name: axis.labels for axis in study.axes} | {"seed": range(1, 9)}
     everywhere = xr.DataArray(np.ones((3, 4, 8), bool), coords)
     finished = everywhere & ((everywhere.seed < 8) | (everywhere.agent != "vanilla"))
@@ -332,7 +334,7 @@ def test_a_folder_in_format_1_takes_another_seed(tmp_path, capsys, no_report):
     more = replace(study, seeds=[*study.seed_list, 99])
     after = jd.run(more, folder, schedule="accelerator")
     assert computed(capsys) == len(study.cells)
-    for name, values in before.items():
+    for name, values in before.drop_vars("origin").items():
         np.testing.assert_array_equal(after[name].sel(seed=before.seed), values, name)
 
     counts = {int(line.split()[0]) for line in missing_runs.describe_provenance(after)}

@@ -14,7 +14,9 @@ from jaxrl_div.study_spec import overrides
 
 def run_baseline(env, seeds, *fixed):
     only = [f"env={env}", "agent=dqn"]
-    study = overrides.apply(api.find("baselines"), seeds=seeds, only=only, fixed=fixed)
+    study = overrides.apply(
+        api.find_study("baselines"), seeds=seeds, only=only, fixed=fixed
+    )
     return jd.run(study, device="cpu")
 
 
@@ -37,13 +39,13 @@ def verdicts(name, **made_up):
 
     Each keyword is a result: a constant, or a function of the labels and results.
     """
-    study = replace(api.find(name), seeds=6)
+    study = replace(api.find_study(name), seeds=6)
     runs = {"finished": np.ones(study.num_runs, bool)}
     results = labelling.assemble(study, runs | {"episodes": runs["finished"]}, {})
     for result, value in made_up.items():
         found = xr.DataArray(value(results) if callable(value) else value)
         results[result] = found.broadcast_like(results["finished"])
-    return [str(claim.verdict) for claim in api.claims(results).claims]
+    return [str(claim.verdict) for claim in api.judge_claims(results).claims]
 
 
 def test_the_target_period_claims_follow_the_results():

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*runs are missing")
 
 def copy_of(name, tmp_path):
     folder = shutil.copytree(STORED / name, tmp_path / name)
-    return folder, folders.Folder(folder).shown()[0].study
+    return folder, folders.Folder(folder).sources_to_read()[0].study
 
 
 @pytest.mark.parametrize("name", OUTDATED)

@@ -15,8 +15,6 @@ from matplotlib.figure import Figure
 import jaxrl_div as jd
 from jaxrl_div import api
 from jaxrl_div.analysis.declared import finished_runs
-from jaxrl_div.learners.deep.diagnostics import DIAGNOSTICS
-from jaxrl_div.learners.deep.metrics import DIAGNOSTIC_METRICS
 from jaxrl_div.learners.metrics import Metric, Verdict
 from jaxrl_div.learners.protocol import Learner, Status, Tuning
 from jaxrl_div.learners.registry import LEARNERS
@@ -161,14 +159,6 @@ def test_every_learner_reports_what_it_declares(kind, tmp_path):
         curve = results.get(f"curve_{name}", np.nan)
         if {"curve", "auto"} & set(metric.figures) and np.isfinite(curve).any():
             assert metric.label in captions[f"curves_{name}"]
-
-
-def test_every_diagnostic_is_declared_as_a_metric():
-    declared = {
-        name: tuple(metric.name for metric in metrics)
-        for name, metrics in DIAGNOSTIC_METRICS.items()
-    }
-    assert declared == DIAGNOSTICS
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,8 @@ def test_a_study_too_short_for_any_update_still_reports(tmp_path):
 def as_published(**options):
     """Return made-up results of the two-tricks study, in which every claim is true."""
     study = overrides.apply(
-        api.find("two-tricks"), **{"seeds": None, "only": [], "fixed": []} | options
+        api.find_study("two-tricks"),
+        **{"seeds": None, "only": [], "fixed": []} | options,
     )
     typical = {
         "CartPole-v1": [70, 95, 50, 85],
@@ -142,7 +143,7 @@ def as_published(**options):
 
 
 def verdicts(results):
-    return [str(claim.verdict) for claim in api.claims(results).claims]
+    return [str(claim.verdict) for claim in api.judge_claims(results).claims]
 
 
 @pytest.mark.parametrize(
@@ -172,7 +173,8 @@ def test_claims_are_judged_only_at_the_published_settings():
     changed = as_published(fixed=["episodes=600"])
     assert verdicts(changed) == ["not judged"] * 9
     assert (
-        "25 of 25 soft-diverged" in api.claims(changed).claims[0].findings[0].measured
+        "25 of 25 soft-diverged"
+        in api.judge_claims(changed).claims[0].findings[0].measured
     )
 
 
@@ -191,10 +193,10 @@ def test_equal_returns_are_a_tie():
     results.discounted_return.loc[
         {"env": "MountainCar-v0", "agent": ["vanilla", "memory"]}
     ] = -86.6
-    claim = api.claims(results).claims[3]
+    claim = api.judge_claims(results).claims[3]
     assert (claim.findings[4].verdict, claim.verdict) == ("tie", "holds in part")
 
 
 def test_small_numbers_keep_their_significant_digits():
-    shown = [tables.number(x, 2) for x in (0.0015, 0.0042, -3e-7, 0, 12.345)]
+    shown = [tables.format_decimals(x, 2) for x in (0.0015, 0.0042, -3e-7, 0, 12.345)]
     assert shown == ["0.0015", "0.0042", "-3e-07", "0.00", "12.35"]

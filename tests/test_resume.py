@@ -29,7 +29,7 @@ from jaxrl_div.execution import pacing, stopping, tasks
 from jaxrl_div.execution.events import Notice, TaskEnded
 from jaxrl_div.execution.executors.processes import Workers
 from jaxrl_div.store import disk, journal, provenance
-from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.finished import FinishedBatch
 from jaxrl_div.study_spec import files
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -78,7 +78,7 @@ def attempt(task, stop):
     """Execute a task once, and return its outcome, notices and number of updates."""
     events = list(tasks.execute(task, lambda: stop))
     [ended] = [event for event in events if isinstance(event, TaskEnded)]
-    outcomes = [event.outcome for event in events if isinstance(event, Finished)]
+    outcomes = [event.outcome for event in events if isinstance(event, FinishedBatch)]
     notices = " ".join(event.text for event in events if isinstance(event, Notice))
     return outcomes and outcomes[0], notices, ended.tick.updates
 
@@ -147,8 +147,8 @@ def test_a_bad_checkpoint_costs_only_its_own_progress(fault, tmp_path, every_blo
     expected, _, total = attempt(task._replace(checkpoint=None), False)
     attempt(task, True)
     path, data = task.checkpoint.path, bytearray(task.checkpoint.path.read_bytes())
-    with disk.archive(path) as (opened, about):
-        arrays = {name: disk.member(opened, name) for name in about.pop("arrays")}
+    with disk.open_archive(path) as (opened, about):
+        arrays = {name: disk.read_array(opened, name) for name in about.pop("arrays")}
     if fault == "other sizes":
         disk.write_arrays(path, arrays | {"leaf_0": np.zeros(3)}, **about)
     elif fault == "other version":
@@ -200,9 +200,9 @@ def test_no_damage_to_an_archive_goes_unseen(tmp_path):
             intact[:place] + bytes([intact[place] ^ 9]) + intact[place + 1 :]
         )
         try:
-            with disk.archive(path) as (opened, about):
-                found = about["note"], disk.member(opened, "x").tolist()
-        except disk.Damaged:
+            with disk.open_archive(path) as (opened, about):
+                found = about["note"], disk.read_array(opened, "x").tolist()
+        except disk.DamagedArchive:
             refused += 1
         else:
             assert found == ("intact", [0, 1, 2, 3])

@@ -83,7 +83,7 @@ def test_dqn_has_its_documented_defaults():
 )
 def test_line_ends_blanks_and_a_byte_order_mark_do_not_change_a_study(tmp_path, saved):
     (tmp_path / "study.toml").write_bytes(saved.encode())
-    assert api.find(tmp_path / "study.toml") == files.loads(FILE)
+    assert api.find_study(tmp_path / "study.toml") == files.loads(FILE)
 
 
 def test_arrays_tuples_and_ranges_are_lists():
@@ -102,7 +102,7 @@ def test_arrays_tuples_and_ranges_are_lists():
 def test_a_study_edited_in_place_runs_as_edited():
     study = files.loads(FILE)
     study.settings["gamma"] = 0.5
-    assert {cell.gamma for cell in api.find(study).cells} == {0.5}
+    assert {cell.gamma for cell in api.find_study(study).cells} == {0.5}
 
 
 labels = st.text(min_size=1).filter(lambda text: text.strip() and text.isprintable())
@@ -145,7 +145,7 @@ def test_set_fixes_a_setting_over_any_axis():
 
 
 def test_set_leaves_no_label_that_misleads():
-    study = with_options(api.find("two-tricks"), fixed=["env=CartPole-v1"])
+    study = with_options(api.find_study("two-tricks"), fixed=["env=CartPole-v1"])
     assert study.axes[0].labels[:2] == ["CartPole-v1", "Acrobot-v1 (env=CartPole-v1)"]
     assert {cell.env for cell in study.cells} == {"CartPole-v1"}
 
@@ -225,7 +225,7 @@ def test_bad_changes_to_a_study_are_refused(changes, message):
     ],
 )
 def test_an_override_is_named_beside_the_labels_it_changes(study, fixed, axis, labels):
-    found = with_options(api.find(study), fixed=[fixed]).axes[axis].labels
+    found = with_options(api.find_study(study), fixed=[fixed]).axes[axis].labels
     assert found[: len(labels)] == labels
 
 

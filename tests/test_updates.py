@@ -7,10 +7,12 @@ import jax
 import numpy as np
 import pytest
 from helpers import AGENTS
-from numpy_dqn import NumpyDQN
+from numpy_dqn import LOSS_DERIVATIVES, NumpyDQN
 
 import jaxrl_div as jd
 from jaxrl_div.learners.dqn.learner import DQN
+from jaxrl_div.learners.dqn.settings import DQNSettings
+from jaxrl_div.operators.losses import LOSSES
 
 UPDATES, SEED = 50, 3
 
@@ -104,7 +106,11 @@ def train_beside_numpy(**given):
     return reference, settings, max(window)
 
 
-@pytest.mark.parametrize("loss", ["mse", "huber", "clipped"])
+def test_the_settings_name_the_losses_that_there_are():
+    assert list(DQNSettings.plugins["loss"]) == list(LOSSES) == list(LOSS_DERIVATIVES)
+
+
+@pytest.mark.parametrize("loss", LOSS_DERIVATIVES)
 @pytest.mark.parametrize("agent", AGENTS)
 def test_each_loss_and_agent(agent, loss):
     reference, _, _ = train_beside_numpy(loss=loss, **AGENTS[agent])

@@ -17,7 +17,7 @@ BAIRD = "baird", "raw", [0, 1], "uniform", 0.99
 @cache
 def study(name):
     """Run a built-in study once, on a smaller grid where the whole one is slow."""
-    built_in = api.find(name)
+    built_in = api.find_study(name)
     if name == "exploration-divergence":
         labels = {"gamma": [0.6, 0.75, 0.9], "epsilon_end": [0.8, 0.9, 1.0]}
         built_in = replace(built_in, grid=built_in.grid | labels)

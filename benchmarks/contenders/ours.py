@@ -42,7 +42,7 @@ def prepare_pure_loop(study, schedule):
     from jaxrl_div.learners import loop, schedules
 
     learner, seeds = study.spec.load(), np.uint32(study.seed_list)
-    vectorized = schedules.side_by_side(schedule, jax.default_backend())
+    vectorized = schedules.is_vectorized(schedule, jax.default_backend())
     pure = jax.jit(loop.train, static_argnums=(0, 1), static_argnames="vectorized")
     with loop.numerics(learner):
         all_groups = list(groups.group_cells(learner, study.cells))

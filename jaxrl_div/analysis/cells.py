@@ -12,7 +12,7 @@ from jaxrl_div.errors import unknown_name
 from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.store import labelling
 from jaxrl_div.store.dimensions import dimension
-from jaxrl_div.study_spec.axes import find_label, label_of
+from jaxrl_div.study_spec.axes import find_label, to_label
 
 
 def split(
@@ -65,7 +65,7 @@ def select_labels(results: xr.Dataset, labels: Mapping[str, Any]) -> xr.Dataset:
     """
     for axis, given in labels.items():
         name = dimension(results, axis)
-        known, label = results[name].values.tolist(), label_of(to_builtin(given))
+        known, label = results[name].values.tolist(), to_label(to_builtin(given))
         if (index := find_label(label, known)) is None:
             raise unknown_name(f"{axis} label", label, known)
         results = results.isel({name: index})

@@ -22,7 +22,9 @@ def stationary_distribution(mdp: MDP, policy: np.ndarray) -> np.ndarray:
     """Return the long-run share of steps in each state [S], over many episodes."""
     terminal, start = sparse.csr_array(1.0 * mdp.terminal[:, None]), mdp.start[None]
     # Episodes restart through one more state, which keeps the matrix sparse.
-    chain = sparse.block_array([[solving.chain(mdp, policy), terminal], [start, None]])
+    chain = sparse.block_array(
+        [[solving.transition_matrix(mdp, policy), terminal], [start, None]]
+    )
     # Inverse iteration from the start suits periodic and reducible chains too.
     solve = linalg.factorized(
         (sparse.eye_array(chain.shape[0]) - (1 - SHIFT) * chain.T).tocsc()

@@ -22,7 +22,7 @@ from jaxrl_div.learners.dqn import tracing
 from jaxrl_div.learners.settings.base import to_builtin
 from jaxrl_div.learners.value_range import Range
 from jaxrl_div.store import collation, dimensions, provenance, results_file
-from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.finished import FinishedBatch
 from jaxrl_div.study_spec.study import Study
 
 # The moments that `until` can name, each with the result that finds it.
@@ -155,7 +155,7 @@ def _train_again(run: xr.Dataset, study: Study, stop: int) -> Snapshot:
     placement = Placement(device, origin["schedule"])
     planned = plan.make(study, placement, learner=tracing.learner(stop))
     events = engine.run(planned, show_progress=False)
-    [finished] = [event for event in events if isinstance(event, Finished)]
+    [finished] = [event for event in events if isinstance(event, FinishedBatch)]
     [group] = planned.groups
     structure = group.structure
     hypers, outcome = jax.tree.map(lambda x: x[0], (group.hypers, finished.outcome))
@@ -174,8 +174,8 @@ def _train_again(run: xr.Dataset, study: Study, stop: int) -> Snapshot:
     digests = json.loads(run.attrs["plugins"])
     changed = " and ".join(
         repr(name)
-        for name in fingerprints.changed(digests, planned.fingerprints)
-        if name in fingerprints.by_name(digests)  # Only a stored digest can tell.
+        for name in fingerprints.changed_names(digests, planned.fingerprints)
+        if name in fingerprints.group_by_name(digests)  # Only a stored digest can tell.
     )
     if changed:
         note = f"The plug-in {changed} has changed, so this is not the stored run."

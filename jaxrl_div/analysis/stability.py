@@ -14,8 +14,8 @@ from jaxrl_div.learners.finite import value_errors
 from jaxrl_div.learners.linear.moments import feature_moments
 from jaxrl_div.learners.linear.settings import LinearSettings
 from jaxrl_div.learners.settings.base import to_builtin
-from jaxrl_div.problems import features as matrices
-from jaxrl_div.problems import policies, solving, sources
+from jaxrl_div.learners.settings.resolving import resolve
+from jaxrl_div.problems import policies, solving
 from jaxrl_div.problems.mdp import MDP
 
 ROUNDING = 1e-13  # the rounding error of an eigenvalue, as a share of the largest
@@ -117,11 +117,9 @@ def stability(
     given = to_builtin(
         {"algorithm": "td", "gamma": gamma, "learning_rate": learning_rate} | settings
     )
-    if not isinstance(problem, str) or sources.is_file_name(problem):
-        problem = sources.problem(problem)
-    run = LinearSettings.parse(
-        given | {"problem": problem, "features": matrices.resolve(features)}
-    )
+    problem = resolve(LinearSettings, "problem", problem)
+    features = resolve(LinearSettings, "features", features)
+    run = LinearSettings.parse(given | {"problem": problem, "features": features})
     if not run.learning_rate:
         raise StudyError(
             "learning_rate = 0 never moves the weights. It must be above 0."
@@ -137,7 +135,7 @@ def stability(
         distribution = stationary_distribution(mdp, behaviour)
         reachable = solving.reachable(mdp, policy=behaviour)
     else:
-        distribution = policies.sampling(mdp, sampling)
+        distribution = policies.state_distribution(mdp, sampling)
         reachable = solving.reachable(mdp, mdp.start + distribution)
     moments = feature_moments(
         mdp,
@@ -152,7 +150,7 @@ def stability(
     update = ExpectedUpdate(run, moments)
 
     shape = matrix.shape[1], algorithm.num_columns(mdp.num_actions)
-    weights = _fixed_point(update, np.broadcast_to(run.start(shape)[0], shape))
+    weights = _fixed_point(update, np.broadcast_to(run.init_bounds(shape)[0], shape))
     if algorithm.action_values:
         values = (matrix @ weights * target).sum(1)
     else:
@@ -178,7 +176,7 @@ def _policy_table(name: str, policy: Any, mdp: MDP, gamma: float) -> np.ndarray:
         if policy != "optimal":
             raise unknown_name(name, policy, ["uniform", "optimal"])
         return np.eye(mdp.num_actions)[mdp.q_star(gamma).argmax(1)]
-    table = policies.table(name, policy, mdp.num_states, mdp.num_actions)
+    table = policies.action_probs(name, policy, mdp.num_states, mdp.num_actions)
     return np.broadcast_to(table, mdp.expected_rewards.shape)
 
 

@@ -19,7 +19,7 @@ from jaxrl_div.execution.programs import SHARDED, Program
 from jaxrl_div.problems import faults
 from jaxrl_div.store import checkpoints, provenance
 from jaxrl_div.store.checkpoints import PADDING, Checkpoint, CheckpointHeader
-from jaxrl_div.store.finished import COMPILING, SECONDS, TRAINING, Finished
+from jaxrl_div.store.finished import COMPILING, SECONDS, TRAINING, FinishedBatch
 
 
 def pad(runs: np.ndarray, width: int) -> np.ndarray:
@@ -105,7 +105,7 @@ class Batch:
             updates=int((self._updates - self._restored_updates)[is_run].sum()),
         )
 
-    def collect_finished(self) -> Iterator[Finished]:
+    def collect_finished(self) -> Iterator[FinishedBatch]:
         """Yield the results of the runs that have ended since the last call, if any."""
         is_new = (self._done & self._uncollected)[self._rows]
         if not is_new.any():
@@ -117,7 +117,7 @@ class Batch:
         self._uncollected[rows] = False
         self._charge_time(TRAINING)
         seconds, self._seconds = self._seconds, np.zeros(len(SECONDS))
-        yield Finished(self._runs[rows], outcome, self._origin, seconds)
+        yield FinishedBatch(self._runs[rows], outcome, self._origin, seconds)
 
     @property
     def should_compact(self) -> bool:
@@ -163,7 +163,7 @@ class Batch:
         """Load a checkpoint of these runs. The batch may have gained padding since.
 
         Raises:
-            Damaged: If the file is damaged.
+            DamagedArchive: If the file is damaged.
             IncompatibleCheckpoint: If it was made with other versions or shapes.
         """
         _, header = checkpoints.read_header(path)

@@ -10,7 +10,7 @@ from jaxrl_div.execution import memory, stopping
 from jaxrl_div.execution.events import Event, Notice, TaskEnded, Tick
 from jaxrl_div.execution.plan import Plan
 from jaxrl_div.execution.progress import Progress
-from jaxrl_div.store.finished import WALL, Finished
+from jaxrl_div.store.finished import WALL, FinishedBatch
 
 
 def run(
@@ -36,7 +36,7 @@ def run(
         closing(_run_executors(plan, checkpoint_folder, should_stop)) as events,
     ):
         for event in events:
-            if isinstance(event, Finished):
+            if isinstance(event, FinishedBatch):
                 now = time.perf_counter()
                 event.seconds[WALL] = now - last_finished_at
                 last_finished_at = now

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.finished import FinishedBatch
 
 
 class Tick(NamedTuple):
@@ -41,4 +41,4 @@ class TaskEnded(NamedTuple):
     obsolete_checkpoint: Path | None
 
 
-Event = Tick | Notice | Finished | TaskEnded
+Event = Tick | Notice | FinishedBatch | TaskEnded

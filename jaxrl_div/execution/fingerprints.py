@@ -22,12 +22,12 @@ from jaxrl_div.study_spec.study import Study
 MAX_DIFF_LINES = 40
 
 
-def changed(stored: Collection[str], current: Collection[str]) -> list[str]:
+def changed_names(stored: Collection[str], current: Collection[str]) -> list[str]:
     """Return the names of the plug-ins with a current digest that was not stored."""
-    return sorted(by_name(set(current) - set(stored)))
+    return sorted(group_by_name(set(current) - set(stored)))
 
 
-def by_name(fingerprints: Collection[str]) -> dict[str, set[str]]:
+def group_by_name(fingerprints: Collection[str]) -> dict[str, set[str]]:
     """Return the fingerprints of each plug-in, under its name."""
     grouped = defaultdict(set)
     for fingerprint in fingerprints:
@@ -42,7 +42,7 @@ def check_unchanged(folder: Folder, plan: Plan) -> None:
     The current code is traced with the settings of each cell that the folder has begun.
     """
     study = plan.study
-    user_code = frozenset().union(*(cell.own_code for cell in study.cells))
+    user_code = frozenset().union(*(cell.user_code for cell in study.cells))
     if not user_code:
         return
     for source in folder.sources:
@@ -52,13 +52,13 @@ def check_unchanged(folder: Folder, plan: Plan) -> None:
         cells = [
             _with_current_plugins(cell, study)
             for cell in compress(source.study.cells, is_begun)
-            if cell.own_code and cell.own_code <= user_code
+            if cell.user_code and cell.user_code <= user_code
         ]
         with loop.numerics(plan.learner):
             current = groups.fingerprints(
                 plan.learner, groups.group_cells(plan.learner, cells)
             )
-        if names := changed(source.plugins, current):
+        if names := changed_names(source.plugins, current):
             listed = " and ".join(map(repr, names))
             error = conflict(folder.path, f"results of an earlier version of {listed}")
             diff = islice(_diff_plugins(source.study, study, names), MAX_DIFF_LINES)
@@ -71,7 +71,7 @@ def check_sources_agree(sources: Sequence[Source]) -> None:
     No user's code is run. For each name, one source's digests must include the other's.
     """
     distinct = {frozenset(source.plugins) for source in sources}
-    for one, other in combinations(map(by_name, distinct), 2):
+    for one, other in combinations(map(group_by_name, distinct), 2):
         for name in one.keys() & other.keys():
             if not (one[name] <= other[name] or other[name] <= one[name]):
                 raise StudyError(f"they ran different versions of {name!r}")

@@ -62,7 +62,7 @@ def parse(
     """
     if device is not None and device not in DEVICES:
         raise unknown_name("device", device, DEVICES)
-    vectorized = schedules.side_by_side(schedule, "cpu")
+    vectorized = schedules.is_vectorized(schedule, "cpu")
     excludes_workers = vectorized or device not in (None, "cpu")
     if client is not None:
         if excludes_workers:

@@ -20,7 +20,7 @@ from jaxrl_div.learners import loop
 from jaxrl_div.learners.protocol import Learner
 from jaxrl_div.store import columns
 from jaxrl_div.store.checkpoints import PADDING
-from jaxrl_div.store.journal import Unfinished
+from jaxrl_div.store.journal import ResumableBatch
 from jaxrl_div.study_spec.study import Study
 
 
@@ -114,7 +114,7 @@ def make(
     placement: Placement,
     *,
     stored: np.ndarray | None = None,
-    unfinished: Sequence[Unfinished] = (),
+    unfinished: Sequence[ResumableBatch] = (),
     learner: Learner | None = None,
 ) -> Plan:
     """Group a study's runs and fit them to the machine. Nothing is compiled.
@@ -160,7 +160,7 @@ def make(
             resumable = [
                 batch
                 for batch in unfinished
-                if json.loads(batch.saved.origin)["schedule"] == policy.schedule
+                if json.loads(batch.header.origin)["schedule"] == policy.schedule
                 and executor.can_resume(len(batch.runs), max_width)
             ]
             resumed = _claim_checkpoints(resumable, runs, is_needed)
@@ -206,8 +206,8 @@ def _check_batch_fits(
 
 
 def _claim_checkpoints(
-    candidates: Sequence[Unfinished], group_runs: np.ndarray, is_needed: np.ndarray
-) -> list[Unfinished]:
+    candidates: Sequence[ResumableBatch], group_runs: np.ndarray, is_needed: np.ndarray
+) -> list[ResumableBatch]:
     """Return the checkpoints that lie within a group and hold a run that is needed.
 
     Their runs are cleared in `is_needed`, so that they do not also start again.

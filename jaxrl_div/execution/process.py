@@ -4,7 +4,7 @@ import atexit
 import gc
 
 
-def collect_rarely() -> None:
+def reduce_garbage_collection() -> None:
     """Make the garbage collector run rarely, and skip its search at exit.
 
     Starting and exiting otherwise search the imported modules for cycles many times.

@@ -83,7 +83,7 @@ def _restore(batch: Batch, checkpoint: Checkpoint) -> Iterator[Notice]:
     """Load a checkpoint into the batch, or yield a notice of why it cannot be used."""
     try:
         batch.restore(checkpoint.path)
-    except disk.Damaged:
+    except disk.DamagedArchive:
         reason = "is damaged"
     except checkpoints.IncompatibleCheckpoint:
         reason = "was made with other versions, or for arrays of other sizes"

@@ -18,7 +18,7 @@ from jaxrl_div.execution.policy import BatchPolicy
 from jaxrl_div.execution.programs import PROGRAMS_KEPT, Program
 from jaxrl_div.execution.tasks import Task
 from jaxrl_div.store.checkpoints import PADDING, Checkpoint
-from jaxrl_div.store.journal import CHECKPOINT, Unfinished
+from jaxrl_div.store.journal import CHECKPOINT, ResumableBatch
 
 
 class Work(NamedTuple):
@@ -44,7 +44,7 @@ class Work(NamedTuple):
     max_width: int
     run_bytes: int
     new_runs: np.ndarray
-    resumed: list[Unfinished]
+    resumed: list[ResumableBatch]
 
     @property
     def num_runs(self) -> int:

@@ -5,7 +5,7 @@ from jaxrl_div.errors import unknown_name
 SCHEDULES = ("cpu", "accelerator")
 
 
-def side_by_side(schedule: str | None, platform: str) -> bool:
+def is_vectorized(schedule: str | None, platform: str) -> bool:
     """Return whether a schedule trains all the runs of a group under one `vmap`.
 
     Args:

@@ -55,7 +55,7 @@ _unknown_ids_allowed = ContextVar("unknown_ids_allowed", default=False)
 
 
 @contextmanager
-def any_id() -> Iterator[None]:
+def allow_unknown_ids() -> Iterator[None]:
     """Accept any environment id within this context.
 
     It is for reading a study that has already run. The user's environments were

@@ -30,7 +30,7 @@ from jaxrl_div.problems import (
 from jaxrl_div.problems.catalogue import DISCRETE, MINATAR
 from jaxrl_div.problems.faults import Fault, Kind
 from jaxrl_div.problems.plugin import PluginRef, fingerprint
-from jaxrl_div.problems.registered import Classes, Registration
+from jaxrl_div.problems.registered import PytreeClasses, Registration
 from jaxrl_div.problems.stepping import TimeStep
 
 Source = str | PluginRef  # a gymnax id, or a user's own environment
@@ -73,7 +73,7 @@ class Environment:
     max_episode_steps: int = field(compare=False)
     observes_clock: bool = field(compare=False)
     packer: packing.Floats = field(compare=False)
-    worker_setup: Classes | Registration | None = field(compare=False, repr=False)
+    worker_setup: PytreeClasses | Registration | None = field(compare=False, repr=False)
 
     @property
     def obs_size(self) -> int:
@@ -172,7 +172,9 @@ def fingerprints(env: Any) -> list[str]:
         return [fingerprint(env.id, jax.jit(trial).lower(traced, 0, 0))]
 
 
-def box(env: Environment, traced: Mapping[str, float]) -> tuple[np.ndarray, ...] | None:
+def observation_bounds(
+    env: Environment, traced: Mapping[str, float]
+) -> tuple[np.ndarray, ...] | None:
     """Return the least and the greatest observation, each of shape [D].
 
     It returns None if the observation is a one-hot state number.
@@ -202,7 +204,7 @@ def make(
         StudyError: If an override cannot take effect, or a user's environment fails.
     """
     failure = "does not work as an environment"
-    with source.blamed(failure) if isinstance(source, PluginRef) else nullcontext():
+    with source.on_failure(failure) if isinstance(source, PluginRef) else nullcontext():
         _, defaults = _instantiate(source, "{}")
         fixed, traced = parameters.split(
             _display_name(source),
@@ -254,9 +256,9 @@ def _build(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Environ
 
     worker_setup: Any = None
     if isinstance(source, str) and source not in DISCRETE:
-        worker_setup = Registration(source, env, Classes(state, params))
+        worker_setup = Registration(source, env, PytreeClasses(state, params))
     elif isinstance(source, PluginRef) and source.value is not None:
-        worker_setup = Classes(state, params)
+        worker_setup = PytreeClasses(state, params)
     return Environment(
         id=source,
         fixed=fixed,

@@ -75,7 +75,7 @@ def where(is_faulty: ArrayLike, kind: Kind, values: ArrayLike = 0) -> Fault:
     return Fault(mask.any() * jnp.int32(kind), value, jnp.int32(0))
 
 
-def of_observations(values: Array) -> Fault:
+def check_observations(values: Array) -> Fault:
     """Return a fault if any of these observed numbers is not finite."""
     return where(~jnp.isfinite(values), Kind.OBSERVATION, values)
 

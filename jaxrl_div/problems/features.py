@@ -30,10 +30,12 @@ def features(
         **params: The `feature_params` of a study.
     """
     mdp = sources.problem(problem)
-    return build(mdp, resolve(family), params, normalise=normalise).values.copy()
+    return build(
+        mdp, _resolve_family(family), params, normalise=normalise
+    ).values.copy()
 
 
-def resolve(given: Any) -> str | Matrix:
+def _resolve_family(given: Any) -> str | Matrix:
     """Return the name of a family as it is, or a matrix from an array or a file."""
     if not isinstance(given, str | os.PathLike):
         return Matrix(given)
@@ -65,10 +67,10 @@ def check_averaging(mdp: MDP, matrix: Matrix, *, any_sum: bool) -> None:
     sums = matrix.values.sum(1)
     if not any_sum and sums.max() > 1 + arrays.SUM_TOLERANCE:
         state = mdp.describe(int(sums.argmax()))
-        raise may_expand(f"those of {state} sum to {sums.max():.4g}")
+        raise feature_sum_error(f"those of {state} sum to {sums.max():.4g}")
 
 
-def may_expand(evidence: str) -> StudyError:
+def feature_sum_error(evidence: str) -> StudyError:
     """Return the error for features whose sum may pass 1, which `evidence` shows."""
     return StudyError(
         f"averaging assumes features that sum to 1, and {evidence}. Set normalise = "

@@ -71,12 +71,12 @@ class PluginRef:
                 f"{self.name!r} was a Python object, which results do not store. Pass "
                 "the jd.Study that holds it."
             )
-        with self.blamed("cannot be loaded"):
+        with self.on_failure("cannot be loaded"):
             module = _load_module(self.module, self.text, self.folder)
             return reduce(_get_attribute, self.attribute.split("."), module)
 
     @contextmanager
-    def blamed(self, failure: str) -> Iterator[None]:
+    def on_failure(self, failure: str) -> Iterator[None]:
         """Turn any exception in this context into a `StudyError` about the plug-in.
 
         The message says that the plug-in `failure`, as in "cannot be loaded", and names

@@ -9,7 +9,7 @@ from jaxrl_div.problems import arrays
 from jaxrl_div.problems.mdp import MDP
 
 
-def table(
+def action_probs(
     name: str, given: Any, num_states: int | None, num_actions: int
 ) -> np.ndarray:
     """Return the action probabilities of the policy that the setting `name` gives.
@@ -47,7 +47,7 @@ def check_coverage(behaviour: np.ndarray, target: np.ndarray) -> None:
         )
 
 
-def sampling(mdp: MDP, given: Any) -> np.ndarray:
+def state_distribution(mdp: MDP, given: Any) -> np.ndarray:
     """Return the distribution [S] of states to update that `sampling` names."""
     if not isinstance(given, str):
         return arrays.as_state_distribution("sampling", given, mdp.terminal)

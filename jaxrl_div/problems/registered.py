@@ -13,7 +13,7 @@ import jax
 from jaxrl_div.problems.pickling import Portable
 
 
-class Classes:
+class PytreeClasses:
     """The dataclasses in some pytrees, which unpickling registers as pytree nodes.
 
     A class from a script or notebook reaches a worker as a copy, which JAX does not
@@ -30,7 +30,7 @@ class Classes:
 class Registration:
     """An environment that unpickling registers with gymnax, if its id is unknown."""
 
-    def __init__(self, env_id: str, env: Any, classes: Classes) -> None:
+    def __init__(self, env_id: str, env: Any, classes: PytreeClasses) -> None:
         self._contents = env_id, Portable(env), classes
 
     def __reduce__(self) -> tuple[Any, ...]:

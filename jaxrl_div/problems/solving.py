@@ -190,23 +190,23 @@ def state_values(
     return q.max(1) if policy is None else (q * policy).sum(1)
 
 
-def choices(policy: np.ndarray) -> sparse.csr_array:
+def policy_matrix(policy: np.ndarray) -> sparse.csr_array:
     """Return the [S, S·A] matrix that averages each state's actions under a policy."""
     num_states, num_actions = policy.shape
     pairs = np.arange(num_states * num_actions)
     return sparse.csr_array((policy.ravel(), (pairs // num_actions, pairs)))
 
 
-def chain(mdp: TabularModel, policy: np.ndarray) -> sparse.csr_array:
+def transition_matrix(mdp: TabularModel, policy: np.ndarray) -> sparse.csr_array:
     """Return the [S, S] transition matrix of a policy. A terminal state's row is 0."""
-    return choices(policy * ~mdp.terminal[:, None]) @ mdp.transitions
+    return policy_matrix(policy * ~mdp.terminal[:, None]) @ mdp.transitions
 
 
 def _evaluate_policy(
     mdp: TabularModel, gamma: float, rewards: np.ndarray, policy: np.ndarray
 ) -> np.ndarray:
     """Return a policy's V, which solves (I − γP)V = r."""
-    system = sparse.eye_array(mdp.num_states) - gamma * chain(mdp, policy)
+    system = sparse.eye_array(mdp.num_states) - gamma * transition_matrix(mdp, policy)
     policy_rewards = (policy * rewards).sum(1) * ~mdp.terminal
     # Iteration is tried first. It suits a chain that mixes fast, whose factorisation
     # would hold a number for each pair of states. A chain that mixes slowly needs many
@@ -220,7 +220,7 @@ def _evaluate_policy(
 def _adjacency(mdp: TabularModel, policy: np.ndarray | None) -> sparse.csr_array:
     """Return which state can follow which, under a policy or under any action."""
     any_action = np.ones(mdp.expected_rewards.shape)
-    return chain(mdp, any_action if policy is None else policy) > 0
+    return transition_matrix(mdp, any_action if policy is None else policy) > 0
 
 
 def _steps_from(states: np.ndarray, adjacency: sparse.csr_array) -> np.ndarray:

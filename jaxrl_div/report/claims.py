@@ -66,7 +66,7 @@ class JudgedClaim(NamedTuple):
     verdict: Verdict
 
 
-class Judged(NamedTuple):
+class JudgedPublication(NamedTuple):
     """A publication's claims, judged on some results.
 
     Attributes:
@@ -96,7 +96,7 @@ class Judged(NamedTuple):
 
 def judge_finished_part(
     results: xr.Dataset, published: Study, asked: Study | None, folder: Path | None
-) -> Judged:
+) -> JudgedPublication:
     """Judge the claims on a finished study within the results, if there is one.
 
     Args:
@@ -126,7 +126,7 @@ def judge_finished_part(
     return judge(name, results, unchanged=published.has_settings_of(recorded))
 
 
-def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> Judged:
+def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> JudgedPublication:
     """Measure each claim of the publication `name`, and give verdicts if that is fair.
 
     Verdicts are given only if no run is missing, and if the settings are `unchanged`
@@ -147,7 +147,7 @@ def judge(name: str, results: xr.Dataset, *, unchanged: bool) -> Judged:
             "The claims are not judged: these settings differ from the published ones."
         )
     judged = [_judge_claim(claim, results, decide=not caveat) for claim in claims]
-    return Judged(source, caveat, judged, [] if caveat else [*figure_makers])
+    return JudgedPublication(source, caveat, judged, [] if caveat else [*figure_makers])
 
 
 def _complete_seeds(folder: Path) -> Iterator[Study]:

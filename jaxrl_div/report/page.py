@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from jaxrl_div.analysis import missing_runs
 from jaxrl_div.report import cleanup, gallery, panels
 from jaxrl_div.report.charts import Captioned
-from jaxrl_div.report.claims import Judged
+from jaxrl_div.report.claims import JudgedPublication
 from jaxrl_div.report.tables import Table
 from jaxrl_div.store import outputs
 
@@ -28,7 +28,7 @@ def write(
     results: xr.Dataset,
     folder: Path,
     table: Table,
-    claims: Judged | None,
+    claims: JudgedPublication | None,
     formats: Collection[str] = (),
 ) -> None:
     """Write the page and its figures, in place of the folder's earlier report.

@@ -71,7 +71,7 @@ def summarise(results: xr.Dataset) -> Table:
     )
 
 
-def number(value: float, digits: int = 1) -> str:
+def format_decimals(value: float, digits: int = 1) -> str:
     """Format a value with `digits` decimals, and at least two significant digits."""
     if math.isnan(value):
         return NO_VALUE
@@ -81,7 +81,7 @@ def number(value: float, digits: int = 1) -> str:
     return f"{value:.{max(digits, needed)}f}"
 
 
-def figure(value: float) -> str:
+def format_significant(value: float) -> str:
     """Format a value to four significant digits, or as a whole number if large."""
     if math.isnan(value):
         return NO_VALUE
@@ -110,9 +110,9 @@ def _number_entry(metric: Metric, column: Column, row: Row) -> Entry:
     def text(value: float, like: float) -> str:
         """Format a value with the precision that suits the size of `like`."""
         if column.decimals is not None:
-            return number(value, column.decimals if abs(like) < 10 else 1)
+            return format_decimals(value, column.decimals if abs(like) < 10 else 1)
         # A median with no interval gets three digits. Adding 0 turns −0 into 0.
-        return figure(value if has_interval else float(f"{value:.3g}") + 0)
+        return format_significant(value if has_interval else float(f"{value:.3g}") + 0)
 
     ends = [median, row[column.up_to]] if column.up_to else [median]
     if any(map(math.isnan, ends)):

@@ -6,13 +6,13 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from jaxrl_div.report import tables
-from jaxrl_div.report.claims import Judged
+from jaxrl_div.report.claims import JudgedPublication
 
 WIDE = 140  # A terminal of this width fits a value and its interval on one line.
 MAX_ROWS = 100
 
 
-def show(summary: tables.Table, claims: Judged | None) -> None:
+def show(summary: tables.Table, claims: JudgedPublication | None) -> None:
     """Print the summary table, its notes, the claims' verdicts and any missing runs."""
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:

@@ -67,7 +67,7 @@ def write(checkpoint: Checkpoint, header: CheckpointHeader, carry: Any) -> None:
 
 def read_header(path: Path) -> tuple[Checkpoint, CheckpointHeader]:
     """Return a checkpoint's runs and header, without reading its arrays."""
-    with disk.archive(path) as (_, metadata):
+    with disk.open_archive(path) as (_, metadata):
         fields = {name: metadata[name] for name in CheckpointHeader._fields}
         return Checkpoint(path, np.array(metadata["runs"])), CheckpointHeader(**fields)
 
@@ -101,7 +101,7 @@ def read(path: Path, avals: Any, slots: np.ndarray | None, sharding: Any) -> Any
         return leaf.block_until_ready()
 
     leaf_avals, treedef = jax.tree.flatten(avals)
-    with disk.archive(path) as (archive, metadata):
+    with disk.open_archive(path) as (archive, metadata):
         arrays = [_map_array(archive, name, path.parent) for name in metadata["arrays"]]
     if len(arrays) != len(leaf_avals):
         raise IncompatibleCheckpoint

@@ -32,7 +32,7 @@ LENGTH_OFFSETS = {0: 40, 1: 44, 2: 28, 3: 28}
 OPEN_FLAG_OFFSET = 20
 
 
-class Replaced(StudyError):
+class FileReplaced(StudyError):
     """The file at a path is no longer the one that was opened there."""
 
 
@@ -179,7 +179,7 @@ class CheckedFile(io.RawIOBase):
             self._handle = io.FileIO(self.path)
         if self._handle is None or self._identify() != self._identity:
             self.close()
-            raise Replaced(
+            raise FileReplaced(
                 f"{self.path} has been replaced or removed since these results were "
                 "read from it. Load the folder again."
             )

@@ -9,9 +9,9 @@ import xarray as xr
 
 from jaxrl_div.errors import warn
 from jaxrl_div.store import columns, disk, folders, labelling, migrations, results_file
-from jaxrl_div.store.checksums import Replaced
+from jaxrl_div.store.checksums import FileReplaced
 from jaxrl_div.store.columns import Columns, Layout
-from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.finished import FinishedBatch
 from jaxrl_div.store.folders import Folder, Source
 from jaxrl_div.store.judging import judge
 from jaxrl_div.study_spec import joining
@@ -21,7 +21,7 @@ from jaxrl_div.study_spec.study import Study
 def collate_runs(
     study: Study,
     layout: Layout,
-    batches: Iterable[Finished],
+    batches: Iterable[FinishedBatch],
     plugins: Iterable[str],
     workers: int,
     scratch: Path | None = None,
@@ -62,12 +62,12 @@ def collate_sources(
     batches = (
         batch._replace(runs=positions[batch.runs])
         for source in sources
-        for positions in [joining.positions(source.study, study)]
+        for positions in [joining.run_indices(source.study, study)]
         for batch in source.batches()
     )
     plugins = {line for source in sources for line in source.plugins}
     gathered = collate_runs(study, layout, batches, plugins, workers, scratch)
-    if reason := folders.outdated(sources):
+    if reason := folders.outdated_reason(sources):
         gathered.attrs["outdated"] = reason
     return migrations.upgrade(gathered)
 
@@ -82,7 +82,7 @@ def commit(
         gathered = collate_sources(study, sources, workers, folder.path)
         try:
             written = results_file.save(gathered, study, folder.path)
-        except disk.Held as error:
+        except disk.FileInUse as error:
             if not set(sources) <= set(folder.sources):
                 raise  # The runs of a merge would be nowhere in this folder.
             warn(
@@ -92,7 +92,7 @@ def commit(
             results_file.save_tables(gathered, folder.path)
             return results_file.with_source(gathered, folder.path)
     results_file.save_tables(written, folder.path)
-    folder.tidy(study, written["finished"].values.ravel())
+    folder.remove_journals(study, written["finished"].values.ravel())
     return written
 
 
@@ -102,14 +102,19 @@ def load(path: Path) -> xr.Dataset:
         return results_file.load(path)
     try:
         folder = Folder(path)
-        if (sources := folder.shown()) == [folder.stored]:
+        if (sources := folder.sources_to_read()) == [folder.stored]:
             return results_file.load(path)
         gathered = collate_sources(folders.combined_study(sources), sources)
-    except (FileNotFoundError, Replaced):  # The study has just put them in one file.
+    except (
+        FileNotFoundError,
+        FileReplaced,
+    ):  # The study has just put them in one file.
         return results_file.load(path)
     return results_file.with_source(gathered, path)
 
 
 def load_study(path: Path, study: Study) -> xr.Dataset:
     """Return the runs of one study from a folder, which may keep others too."""
-    return results_file.with_source(collate_sources(study, Folder(path).shown()), path)
+    return results_file.with_source(
+        collate_sources(study, Folder(path).sources_to_read()), path
+    )

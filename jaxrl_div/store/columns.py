@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl_div.store import disk, provenance
-from jaxrl_div.store.finished import SECONDS, Finished
+from jaxrl_div.store.finished import SECONDS, FinishedBatch
 
 IN_MEMORY_BYTES = 2**28  # Results above this size keep their curves and tables on disk.
 SLAB_BYTES = 2**24  # the size of the runs that are processed at once
@@ -113,7 +113,7 @@ class Columns:
         self._run_origin_ids = np.full(runs, -1)
         self._seconds = np.zeros(len(SECONDS))
 
-    def add(self, batch: Finished) -> None:
+    def add(self, batch: FinishedBatch) -> None:
         """Store a batch of runs.
 
         A run that was added before keeps its first results. A negative index marks a

@@ -16,16 +16,16 @@ PARTIAL_PREFIX = ".partial."  # starts the name of a file that is being written
 METADATA_KEY = "about"  # the member of an archive that holds its metadata, as JSON
 
 
-class Damaged(Exception):
+class DamagedArchive(Exception):
     """An archive has changed since it was written."""
 
 
-class Held(OSError):
+class FileInUse(OSError):
     """A file cannot be replaced, as on Windows while another program has it open."""
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, and then move that file to `path`.
 
     The file is flushed to the disk before it is moved. So whenever the process dies,
@@ -39,10 +39,10 @@ def replacing(path: Path) -> Iterator[Path]:
         try:
             partial.replace(path)
         except PermissionError:
-            raise Held(
+            raise FileInUse(
                 f"cannot replace {path}: another program may have it open."
             ) from None
-    except Held:
+    except FileInUse:
         raise
     except OSError as error:
         raise write_error(path, error) from None
@@ -58,7 +58,7 @@ def write_error(path: Path, error: OSError) -> OSError:
 
 def write_text(path: Path, text: str) -> None:
     """Write a UTF-8 text file atomically."""
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, "utf-8")
 
 
@@ -68,12 +68,12 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], **metadata: Any) -> None
     The metadata is stored as JSON, with the arrays' names added under the key "arrays".
     """
     text = json.dumps(metadata | {"arrays": list(arrays)}).encode()
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         np.savez(partial, allow_pickle=False, **arrays, **{METADATA_KEY: text})
 
 
 @contextmanager
-def archive(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
+def open_archive(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
     """Open an archive that `write_arrays` wrote, and yield it with its metadata.
 
     A member's checksum is verified when it has been read to its end. So errors inside
@@ -81,17 +81,17 @@ def archive(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
     """
     try:
         with zipfile.ZipFile(path) as opened:
-            yield opened, json.loads(member(opened, METADATA_KEY).item())
+            yield opened, json.loads(read_array(opened, METADATA_KEY).item())
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError, RuntimeError) as error:
-        raise Damaged(path) from error
+        raise DamagedArchive(path) from error
     except OSError as error:
         # These come from a wrong offset or compression method in the archive. Any other
         # number means that the system refused to read it.
         if error.errno in (None, errno.EINVAL):
-            raise Damaged(path) from error
+            raise DamagedArchive(path) from error
         raise
 
 
-def member(opened: zipfile.ZipFile, name: str) -> np.ndarray:
+def read_array(opened: zipfile.ZipFile, name: str) -> np.ndarray:
     """Read one array from an open archive, and verify its checksum."""
     return np.load(io.BytesIO(opened.read(f"{name}.npy")), allow_pickle=False)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jaxrl_div.errors import StudyError, reading, warn
-from jaxrl_div.problems.catalogue import any_id
+from jaxrl_div.problems.catalogue import allow_unknown_ids
 from jaxrl_div.store import migrations, outputs
 from jaxrl_div.store.outputs import RUNS, STUDY
 from jaxrl_div.store.results_file import ResultsFile
@@ -49,7 +49,7 @@ def edited_study(
         warn(f"{path} is cut short. Remove it, and it will be written again.")
         return None
     try:
-        with any_id():
+        with allow_unknown_ids():
             edited = files.read(path)
             return migrations.as_it_ran(edited, stored.attrs) if stored else edited
     except StudyError as error:

@@ -9,7 +9,7 @@ SECONDS = "wall_seconds", "compile_seconds", "training_seconds"
 WALL, COMPILING, TRAINING = range(len(SECONDS))
 
 
-class Finished(NamedTuple):
+class FinishedBatch(NamedTuple):
     """A batch of N runs that have ended, with their results.
 
     Attributes:

@@ -17,7 +17,7 @@ from rich.filesize import decimal
 from jaxrl_div.errors import StudyError
 from jaxrl_div.store import disk, edits, outputs, results_file
 from jaxrl_div.store.checkpoints import PADDING
-from jaxrl_div.store.journal import HEADER, JOURNALS, Journal, Unfinished
+from jaxrl_div.store.journal import HEADER, JOURNALS, Journal, ResumableBatch
 from jaxrl_div.store.outputs import STUDY
 from jaxrl_div.store.results_file import RESULTS, ResultsFile
 from jaxrl_div.study_spec import joining
@@ -64,7 +64,7 @@ class Folder:
         """Return the sources, without the journals that have no finished run."""
         return [s for s in self.sources if s is self.stored or s.finished.any()]
 
-    def shown(self) -> list[Source]:
+    def sources_to_read(self) -> list[Source]:
         """Return the sources that loading or merging this folder reads.
 
         These are the ones with runs. If no run has finished yet, it is the newest
@@ -112,16 +112,18 @@ class Folder:
         """
         edits.adopt_unedited(self.path, self._study_texts, self.stored)
 
-    def has(self, study: Study) -> np.ndarray:
+    def finished_runs(self, study: Study) -> np.ndarray:
         """Return whether each run of an admitted study is finished in this folder."""
         # Runs that the study lacks have the position −1, and land in a spare entry.
         finished = np.zeros(study.num_runs + 1, bool)
         for source in self.sources:
             if source.finished.any():
-                finished[joining.positions(source.study, study)[source.finished]] = True
+                finished[joining.run_indices(source.study, study)[source.finished]] = (
+                    True
+                )
         return finished[:-1]
 
-    def unfinished(self, study: Study) -> list[Unfinished]:
+    def unfinished(self, study: Study) -> list[ResumableBatch]:
         """Return the saved batches that a study can resume, the most advanced first.
 
         It can resume a batch only if it includes every run of that batch.
@@ -129,13 +131,13 @@ class Folder:
         resumable = []
         for journal in self.journals:
             if journal.begun.any():
-                positions = joining.positions(journal.study, study)
+                positions = joining.run_indices(journal.study, study)
                 for checkpoint, header in journal.checkpoints:
                     is_run = checkpoint.runs != PADDING
                     runs = np.where(is_run, positions[checkpoint.runs], PADDING)
                     if (runs[is_run] >= 0).all():
-                        resumable.append(Unfinished(checkpoint, header, runs))
-        return sorted(resumable, key=lambda batch: -batch.saved.start)
+                        resumable.append(ResumableBatch(checkpoint, header, runs))
+        return sorted(resumable, key=lambda batch: -batch.header.start)
 
     def open(self, journal: Journal) -> Journal:
         """Make a journal the folder's newest, and return it ready for recording.
@@ -152,7 +154,7 @@ class Folder:
             outputs.write_text(self.path, STUDY, journal.text)
         return journal
 
-    def tidy(self, study: Study, finished: np.ndarray) -> None:
+    def remove_journals(self, study: Study, finished: np.ndarray) -> None:
         """Remove the journals, except for the checkpoints of runs that are unfinished.
 
         Args:
@@ -163,7 +165,7 @@ class Folder:
             committed = np.ones(journal.study.num_runs, bool)
             if journal.checkpoints and journal.begun.any():
                 # A run that the study lacks has the position −1, and so gets False.
-                positions = joining.positions(journal.study, study)
+                positions = joining.run_indices(journal.study, study)
                 committed = np.append(finished, False)[positions]
             journal.remove_committed(committed)
         root = self.path / JOURNALS
@@ -267,13 +269,13 @@ def combined_study(sources: Sequence[Source]) -> Study:
     return reduce(joining.join, [*map(_study_as_run, earlier), last.study])
 
 
-def outdated(sources: Sequence[Source]) -> str:
+def outdated_reason(sources: Sequence[Source]) -> str:
     """Return why new runs may not be added to these sources', or "" if they may."""
     reasons = (source.outdated for source in sources if source.finished.any())
     return next(filter(None, reasons), "")
 
 
-def check_room(path: Path, needed: int, advice: str) -> None:
+def check_disk_space(path: Path, needed: int, advice: str) -> None:
     """Raise a `StudyError` that ends with `advice` unless `needed` bytes are free."""
     existing = next(p for p in (path, *path.parents) if p.exists())
     if needed > (free := shutil.disk_usage(existing).free):

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxrl_div.learners.settings.base import Settings
 from jaxrl_div.problems.plugin import Plugin
 from jaxrl_div.store import disk
-from jaxrl_div.study_spec.inputs import Contents, copy_of
+from jaxrl_div.study_spec.inputs import Contents, stored_reference
 
 
 def save_copies(
@@ -25,9 +25,9 @@ def save_copies(
         if is_code and content.ref.text is None:
             continue
         # A plug-in is referred to as "file:name".
-        path = folder / copy_of(content).partition(":")[0]
+        path = folder / stored_reference(content).partition(":")[0]
         path.parent.mkdir(exist_ok=True)
-        with disk.replacing(path) as partial:
+        with disk.atomic_write(path) as partial:
             if is_code:
                 partial.write_bytes(content.ref.text)
             else:

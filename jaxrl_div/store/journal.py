@@ -23,7 +23,7 @@ from jaxrl_div.problems.plugin import digest
 from jaxrl_div.store import checkpoints, disk, migrations, results_file
 from jaxrl_div.store.checkpoints import PADDING, Checkpoint, CheckpointHeader
 from jaxrl_div.store.columns import ArraySpec, Layout
-from jaxrl_div.store.finished import Finished
+from jaxrl_div.store.finished import FinishedBatch
 from jaxrl_div.store.input_copies import save_copies
 from jaxrl_div.store.labelling import FORMAT_VERSION
 from jaxrl_div.study_spec import files
@@ -36,17 +36,17 @@ CHECKPOINT = "checkpoint-*.npz"
 PIECE_SECONDS = 1  # Runs that finish closer together than this share a piece.
 
 
-class Unfinished(NamedTuple):
+class ResumableBatch(NamedTuple):
     """A saved batch that a study can resume.
 
     Attributes:
         checkpoint: Its file, and its runs as the journal's own study numbers them.
-        saved: Its header, which says how far it has come.
+        header: Its header, which says how far it has come.
         runs: The index of each slot's run in the study that resumes it, or `PADDING`.
     """
 
     checkpoint: Checkpoint
-    saved: CheckpointHeader
+    header: CheckpointHeader
     runs: np.ndarray
 
 
@@ -80,7 +80,7 @@ class Journal:
         self._damaged_pieces: set[Path] = set()
 
     @classmethod
-    def of(
+    def for_study(
         cls, folder: Path, study: Study, layout: Layout, plugins: Sequence[str]
     ) -> Self:
         """Return a study's journal in a results folder, without writing anything."""
@@ -121,7 +121,7 @@ class Journal:
         for path in sorted(self.path.glob(CHECKPOINT)):
             try:
                 readable.append(checkpoints.read_header(path))
-            except disk.Damaged:
+            except disk.DamagedArchive:
                 warn(f"the checkpoint {path} is damaged. Its runs start again.")
             except FileNotFoundError:  # The study is running, and that batch has ended.
                 continue
@@ -136,18 +136,18 @@ class Journal:
                 begun[runs[runs != PADDING]] = True
         return begun
 
-    def batches(self) -> Iterator[Finished]:
+    def batches(self) -> Iterator[FinishedBatch]:
         """Yield the runs of each piece. A damaged one is skipped, with one warning."""
         for path in sorted(set(self.path.glob(PIECE)) - self._damaged_pieces):
             try:
-                with disk.archive(path) as (archive, metadata):
+                with disk.open_archive(path) as (archive, metadata):
                     names = metadata["arrays"]
-                    outcome = {name: disk.member(archive, name) for name in names}
-            except disk.Damaged:
+                    outcome = {name: disk.read_array(archive, name) for name in names}
+            except disk.DamagedArchive:
                 self._damaged_pieces.add(path)
                 warn(f"{path} is damaged, so its runs count as missing.")
             else:
-                yield Finished(
+                yield FinishedBatch(
                     runs=np.array(metadata["runs"]),
                     outcome=outcome,
                     origin=metadata["origin"],
@@ -165,7 +165,7 @@ class Journal:
         disk.write_text(self.path / HEADER, self._header)
 
     def record(
-        self, events: Iterable[Finished | Path | None], *, at_once: bool
+        self, events: Iterable[FinishedBatch | Path | None], *, at_once: bool
     ) -> None:
         """Store runs as they finish. If `events` raises, waiting runs are still stored.
 
@@ -176,7 +176,7 @@ class Journal:
             at_once: Whether to store each event immediately. Otherwise they are stored
                 together, at most once in `PIECE_SECONDS`.
         """
-        waiting: list[Finished | Path] = []
+        waiting: list[FinishedBatch | Path] = []
         stored_at = -float("inf")
         try:
             for event in events:
@@ -199,7 +199,7 @@ class Journal:
         """
         kept = set()
         for path in self.path.glob(CHECKPOINT):
-            with suppress(disk.Damaged):
+            with suppress(disk.DamagedArchive):
                 (_, runs), _ = checkpoints.read_header(path)
                 if not committed[runs[runs != PADDING]].all():
                     kept |= {path, self.path / HEADER}
@@ -215,11 +215,11 @@ class Journal:
     def _results_folder(self) -> Path:
         return self.path.parents[1]
 
-    def _store(self, events: list[Finished | Path]) -> None:
+    def _store(self, events: list[FinishedBatch | Path]) -> None:
         """Write the finished runs among the events, and then remove the checkpoints."""
         groups = defaultdict(list)
         for event in events:
-            if isinstance(event, Finished):
+            if isinstance(event, FinishedBatch):
                 shapes = ((name, x.shape[1:]) for name, x in event.outcome.items())
                 groups[event.origin, *shapes].append(event)
         for batches in groups.values():
@@ -228,7 +228,7 @@ class Journal:
             if isinstance(event, Path):
                 event.unlink(missing_ok=True)
 
-    def _write_piece(self, batches: list[Finished]) -> None:
+    def _write_piece(self, batches: list[FinishedBatch]) -> None:
         """Write batches that have the same origin and shapes to one new file."""
         first = batches[0]
         unique = f"{first.runs[0]}-{uuid.uuid4().hex[:8]}"

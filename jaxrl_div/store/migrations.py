@@ -113,7 +113,7 @@ def study_text(attrs: Mapping[str, Any]) -> str:
 
     if (settings, grid) == (old.get("settings", {}), old.get("grid", {})):
         return attrs["study"]
-    return files.text_of(old | {"settings": settings, "grid": grid})
+    return files.format_document(old | {"settings": settings, "grid": grid})
 
 
 def as_it_ran(study: Study, attrs: Mapping[str, Any]) -> Study:

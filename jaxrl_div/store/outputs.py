@@ -32,13 +32,13 @@ def write(folder: Path, name: str, save: Callable[[Path], object]) -> Path:
         if os.path.lexists(path) and not is_ours(folder, path):
             continue
         try:
-            with disk.replacing(path) as partial:
+            with disk.atomic_write(path) as partial:
                 save(partial)
                 # Log it before it gets its name. Otherwise a kill between the two steps
                 # would leave a file of ours that looks like the user's.
                 _append_to_log(folder, _log_entry(folder, path, partial))
             break
-        except disk.Held:
+        except disk.FileInUse:
             if not path.exists():
                 raise
             if path == usual:

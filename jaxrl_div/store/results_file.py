@@ -12,11 +12,11 @@ import pandas as pd
 import xarray as xr
 
 from jaxrl_div.errors import StudyError, reading
-from jaxrl_div.problems.catalogue import any_id
+from jaxrl_div.problems.catalogue import allow_unknown_ids
 from jaxrl_div.store import columns, disk, migrations, netcdf, outputs, provenance
 from jaxrl_div.store.checksums import CheckedFile
 from jaxrl_div.store.columns import ArraySpec
-from jaxrl_div.store.finished import SECONDS, Finished
+from jaxrl_div.store.finished import SECONDS, FinishedBatch
 from jaxrl_div.store.input_copies import save_copies
 from jaxrl_div.store.labelling import (
     FORMAT_VERSION,
@@ -74,7 +74,7 @@ class ResultsFile:
         fields = "name", "description", "claims", "seed_list", "axes"
         return all(getattr(study, name) == getattr(self.study, name) for name in fields)
 
-    def batches(self) -> Iterator[Finished]:
+    def batches(self) -> Iterator[FinishedBatch]:
         """Yield the finished runs in batches that fit in memory and share an origin."""
         origins = [json.dumps(origin) for origin in provenance.from_attrs(self.attrs)]
         seconds = np.array([self.attrs[name] for name in SECONDS])
@@ -95,12 +95,12 @@ class ResultsFile:
                     rows = origin[runs] == number
                     part = {name: values[rows] for name, values in outcome.items()}
                     spent = seconds_per_run * rows.sum()
-                    yield Finished(runs[rows], part, origins[number], spent)
+                    yield FinishedBatch(runs[rows], part, origins[number], spent)
 
 
 def stored_study(attrs: Mapping[str, Any], folder: Path) -> Study:
     """Return the study that results ran, with its files read from `folder`."""
-    with any_id():
+    with allow_unknown_ids():
         study = files.loads(migrations.study_text(attrs), folder=folder)
         return migrations.as_it_ran(study, attrs)
 
@@ -116,7 +116,7 @@ def save(results: xr.Dataset, study: Study, folder: Path) -> xr.Dataset:
     mapped = arrays if _is_large(results) else []
     # Compressed, the rows of missing runs take no room.
     compressed = [] if results["finished"].all() else arrays
-    with disk.replacing(folder / RESULTS) as partial:
+    with disk.atomic_write(folder / RESULTS) as partial:
         netcdf.write(results, partial, compressed=compressed, mapped=mapped)
     return load(folder) if mapped else with_source(results, folder)
 

@@ -40,7 +40,7 @@ def parse_axis(name: str, entries: Any) -> Axis:
     if not entries:
         raise StudyError(f"the axis {name!r} is empty. Give it at least one value.")
     if isinstance(entries, list):
-        return Axis(name, [label_of(v) for v in entries], [{name: v} for v in entries])
+        return Axis(name, [to_label(v) for v in entries], [{name: v} for v in entries])
 
     for label, bundle in entries.items():
         if not isinstance(label, str) or not label.strip() or not label.isprintable():
@@ -68,7 +68,7 @@ def check_labels(axis: Axis) -> None:
         raise StudyError(f"the axis {axis.name!r} repeats {label!r}.")
 
 
-def label_of(value: Any) -> Label:
+def to_label(value: Any) -> Label:
     """Return the label of a setting's value: JSON for a list or table, or the value."""
     if isinstance(value, list | dict):
         return json.dumps(value, sort_keys=True, ensure_ascii=False, default=str)

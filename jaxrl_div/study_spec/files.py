@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 
 from jaxrl_div.errors import StudyError, reading, unknown_name
-from jaxrl_div.study_spec.inputs import copy_of
+from jaxrl_div.study_spec.inputs import stored_reference
 from jaxrl_div.study_spec.study import Study
 
 MAX_BYTES = 16 * 2**20
@@ -59,12 +59,12 @@ def dumps(study: Study, *, stored: bool = False) -> str:
         if name not in swept and all(getattr(cell, name) == value for cell in others)
     }
     top_level = {key: getattr(study, key) or None for key in KEYS}
-    copies = {name: copy_of(obj) for (_, name), obj in study.contents.items()}
+    copies = {name: stored_reference(obj) for (_, name), obj in study.contents.items()}
     top_level["settings"] = defaults | dict(study.settings)
-    return text_of(top_level | {"inputs": copies if stored else study.inputs})
+    return format_document(top_level | {"inputs": copies if stored else study.inputs})
 
 
-def text_of(document: Mapping[str, Any]) -> str:
+def format_document(document: Mapping[str, Any]) -> str:
     """Return the text of a study file, from its keys and tables."""
     top_level = dict(document)
     settings, grid, paths = (

@@ -92,7 +92,7 @@ def substitute(bundle: Mapping[str, Any], contents: Contents) -> dict[str, Any]:
     }
 
 
-def copy_of(obj: Any) -> str:
+def stored_reference(obj: Any) -> str:
     """Return the text by which a stored study refers to a plug-in, MDP or matrix.
 
     That is the path of its copy in the results folder. An imported plug-in has no copy,

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners.settings.base import Settings
-from jaxrl_div.problems.catalogue import any_id
+from jaxrl_div.problems.catalogue import allow_unknown_ids
 from jaxrl_div.study_spec.axes import Axis
 from jaxrl_div.study_spec.study import Study
 
@@ -41,7 +41,7 @@ def join(stored: Study, requested: Study) -> Study:
     contents = {**stored.contents, **requested.contents}
     seeds = _union(stored.seed_list, requested.seed_list)
     inputs = {name: obj for (_, name), obj in contents.items()}
-    with any_id():
+    with allow_unknown_ids():
         joined = replace(
             requested, grid=grid, seeds=_seeds_setting(seeds), inputs=inputs
         )
@@ -64,11 +64,11 @@ def narrow(study: Study, runs: np.ndarray) -> Study:
     }
     inputs = {name: obj for (_, name), obj in study.contents.items()}
     kept_seeds = _seeds_setting(np.array(study.seed_list)[seeds].tolist())
-    with any_id():
+    with allow_unknown_ids():
         return replace(study, grid=grid, seeds=kept_seeds, inputs=inputs)
 
 
-def positions(study: Study, within: Study) -> np.ndarray:
+def run_indices(study: Study, within: Study) -> np.ndarray:
     """Return the index of each run of `study` among those of `within`, or −1."""
     coordinates = _coordinates(within)
     strides = dict(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl_div.errors import StudyError, unknown_name
-from jaxrl_div.study_spec.axes import find_label, label_of, label_text
+from jaxrl_div.study_spec.axes import find_label, label_text, to_label
 from jaxrl_div.study_spec.study import Study
 
 Pairs = Iterable[tuple[str, Any]]
@@ -68,10 +68,10 @@ def _keep_labels(study: Study, only: Pairs) -> dict[str, Any]:
         if name not in axes:
             raise unknown_name("axis", name, axes)
         labels = axes[name].labels
-        is_several = given and isinstance(given, list) and label_of(given) not in labels
+        is_several = given and isinstance(given, list) and to_label(given) not in labels
         for wanted in given if is_several else [given]:
             needs_parsing = isinstance(wanted, str) and wanted not in labels
-            label = label_of(_parse_value(wanted) if needs_parsing else wanted)
+            label = to_label(_parse_value(wanted) if needs_parsing else wanted)
             if (index := find_label(label, labels)) is None:
                 raise unknown_name(f"{name} label", wanted, map(label_text, labels))
             kept[name].add(index)
@@ -99,7 +99,7 @@ def _override_axis(
         if axis not in displaced:
             return axis, entries
         values = [override_bundle({axis: entry})[name] for entry in entries]
-        return name, list({repr(label_of(v)): v for v in values}.values())
+        return name, list({repr(to_label(v)): v for v in values}.values())
 
     # The axis is about this setting if any label sets it. A label that does not set it
     # then stands for the study's own value.
@@ -130,7 +130,7 @@ def _format_value(value: Any) -> str:
     if isinstance(value, bool):
         return json.dumps(value)
     if isinstance(value, str | int | float | list | dict):
-        return label_text(label_of(value))
+        return label_text(to_label(value))
     return getattr(value, "__name__", None) or type(value).__name__
 
 

@@ -14,7 +14,7 @@ from jaxrl_div.execution import xla_flags
 from jaxrl_div.execution.events import Event, TaskEnded, Tick
 from jaxrl_div.execution.executors.base import Executor
 from jaxrl_div.execution.policy import BatchPolicy
-from jaxrl_div.store.finished import TRAINING, Finished
+from jaxrl_div.store.finished import TRAINING, FinishedBatch
 
 if TYPE_CHECKING:
     from jaxrl_div.execution.tasks import Task
@@ -123,7 +123,7 @@ def run_in_chunks(
             returned += chunk[len(ended) :]
             num_unsent += len(chunk) - len(ended)
             for event in events:
-                if isinstance(event, Finished):
+                if isinstance(event, FinishedBatch):
                     longest_seconds = max(longest_seconds, event.seconds[TRAINING])
         yield None
 

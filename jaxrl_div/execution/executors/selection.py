@@ -26,7 +26,7 @@ def select_executors(
     if placement.client:
         return [DaskExecutor(placement.client, has_plugins=has_plugins)]
     devices = _local_devices(placement.device, x64=x64)
-    if schedules.side_by_side(placement.schedule, devices[0].platform):
+    if schedules.is_vectorized(placement.schedule, devices[0].platform):
         return [VmapExecutor(devices)]
     if placement.device not in (None, "cpu"):
         raise StudyError(

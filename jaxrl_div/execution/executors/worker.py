@@ -44,7 +44,7 @@ def initialize(pipes: Pipes, kept_variables: Collection[str]) -> None:
     """Set up a new worker, and drop all its `JAX_*` variables but `kept_variables`."""
     global _pipes
     _pipes = pipes
-    process.collect_rarely()
+    process.reduce_garbage_collection()
     for number in (signal.SIGINT, signal.SIGTERM):  # The parent handles these.
         signal.signal(number, signal.SIG_IGN)
     for name in list(os.environ):

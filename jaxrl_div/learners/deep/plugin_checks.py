@@ -24,7 +24,7 @@ from jaxrl_div.learners.deep.bound_plugin import BoundPlugin
 from jaxrl_div.learners.deep.networks import CustomNetwork, Network
 from jaxrl_div.problems.environment import Environment, without_faults
 from jaxrl_div.problems.plugin import PluginRef, fingerprint
-from jaxrl_div.problems.registered import Classes
+from jaxrl_div.problems.registered import PytreeClasses
 
 Arguments = Mapping[str, Array]
 
@@ -38,7 +38,7 @@ class Trial(NamedTuple):
     traced: Any
 
 
-def run_trials(trials: Iterable[Trial]) -> tuple[tuple[str, ...], Classes]:
+def run_trials(trials: Iterable[Trial]) -> tuple[tuple[str, ...], PytreeClasses]:
     """Trace the trials.
 
     Returns:
@@ -51,7 +51,7 @@ def run_trials(trials: Iterable[Trial]) -> tuple[tuple[str, ...], Classes]:
     fingerprints, outputs = [], []
     for role, ref, program, traced in trials:
         with (
-            ref.blamed(f"does not work as {role}"),
+            ref.on_failure(f"does not work as {role}"),
             jax.enable_x64(False),
             # The precision is our choice, and no part of the plug-in.
             jax.default_matmul_precision(None),
@@ -61,7 +61,7 @@ def run_trials(trials: Iterable[Trial]) -> tuple[tuple[str, ...], Classes]:
             fingerprints.append(fingerprint(ref.name, lowered))
         if ref.value is not None:
             outputs.append(lowered.out_info)
-    return tuple(fingerprints), Classes(outputs)
+    return tuple(fingerprints), PytreeClasses(outputs)
 
 
 def environment_trial(env: Environment, env_params: Arguments) -> Trial:

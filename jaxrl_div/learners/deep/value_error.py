@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxrl_div.arithmetic import ceil_div
-from jaxrl_div.learners.finite import tabular
+from jaxrl_div.learners.finite import value_errors
 from jaxrl_div.problems import solving
 from jaxrl_div.problems.finite_mdp_env import FiniteMDPEnv
 from jaxrl_div.problems.mdp import MDP
@@ -45,5 +45,5 @@ def q_table(env: FiniteMDPEnv, q_values: Callable[[Array], Array]) -> Array:
 def errors(mdp: MDP, q: Array, q_star: Array) -> dict[str, Array]:
     """Return the errors of Q [S, A] and of V, over the states that episodes reach."""
     visited = solving.reachable(mdp)
-    of_values = tabular.errors(visited, q.max(1), q_star.max(1))
-    return {"q_error": tabular.rms_error(visited, q, q_star)} | of_values
+    of_values = value_errors.errors(visited, q.max(1), q_star.max(1))
+    return {"q_error": value_errors.rms_error(visited, q, q_star)} | of_values

@@ -66,7 +66,7 @@ def soft_divergence(measured: Arrays, gamma: np.ndarray) -> dict[str, np.ndarray
     return {"bound": bound, "soft_diverged": np.asarray(measured["nonfinite"]) | passed}
 
 
-def reachable(
+def reachable_value(
     gamma: np.ndarray, n: np.ndarray, target_updates: np.ndarray, tau: np.ndarray
 ) -> np.ndarray:
     """Return the most that exact n-step bootstrapping makes of rewards of 1, from 0.

@@ -71,8 +71,8 @@ def configure(
     a run that has replay off still keeps `capacity` transitions.
     """
     structure = group_key(runs[0])
-    if runs[0].measures_truth:
-        tabular.check_room(runs[0].mdp, runs)
+    if runs[0].has_true_values:
+        tabular.check_true_values_fit(runs[0].mdp, runs)
     sizes = [_sizes(settings, structure, full_buffer) for settings in runs]
     largest = BufferSizes(*map(max, zip(*sizes, strict=True)))
     hypers = stack_hypers((_hypers(run, structure) for run in runs), np.float32)
@@ -136,7 +136,7 @@ def _probes(settings: DQNSettings) -> probes.Probes | None:
     names = tuple(
         name
         for name in settings.diagnostics
-        if name != "true_error" or settings.measures_truth
+        if name != "true_error" or settings.has_true_values
     )
     if not names:
         return None
@@ -221,7 +221,7 @@ def _measurement_hypers(settings: Any, structure: Structure) -> MeasurementHyper
     if settings.problem is not None and gamma < 1:  # At γ = 1, Q* may not exist.
         min_q_star = value_error.min_q_star(settings.mdp, gamma, clipped)
     q_star: Any = None
-    if settings.measures_truth:
+    if settings.has_true_values:
         q_star = value_error.q_star(settings.mdp, gamma, clipped)
     return MeasurementHypers(
         checks=checks.CheckHypers(known, min_q_star),

@@ -91,7 +91,7 @@ def train(
             "seeds and hypers need one entry for each run, but seeds has shape "
             f"{seeds.shape} and the lengths are {sorted(counts)}."
         )
-    vectorized = schedules.side_by_side(schedule, jax.default_backend())
+    vectorized = schedules.is_vectorized(schedule, jax.default_backend())
     with loop.numerics(DQN):
         results = _train(structure, hypers, seeds, max(counts), vectorized)
     if "fault" in results and not isinstance(results["steps"], jax.core.Tracer):

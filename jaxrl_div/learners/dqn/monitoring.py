@@ -138,7 +138,7 @@ def _note_faults(
         stored = buffer.read(state.replay_buffer, lax.rem(block.step, buffer.size))
         seen = jnp.concatenate([stored.obs, stored.next_obs], 1)
         first = (block.active & ~jnp.isfinite(seen).all(1)).argmax()
-        fault = faults.of_observations(seen[first])
+        fault = faults.check_observations(seen[first])
         guard = guard.note(fault, block.step[first] + 1, block.active[first])
     if isinstance(structure.network, CustomNetwork):
         lowest = state.checks.latest.initial.low

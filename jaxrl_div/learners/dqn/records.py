@@ -107,7 +107,7 @@ def outcome(
         env = structure.env
         assert isinstance(env, FiniteMDPEnv)
         q = value_error.q_table(env, partial(structure.network.q_values, params))
-        results |= tabular.tables(env.mdp, q.max(1), q, q_star.max(1))
+        results |= tabular.results_by_state(env.mdp, q.max(1), q, q_star.max(1))
     return results
 
 

@@ -27,13 +27,13 @@ METRICS = (
         note="After k target updates, exact n-step bootstrapping has reached only "
         "r(1−γⁿᵏ)/(1−γ). The column ÷ reachable is max|Q| divided by that. If that is "
         f"under {REACHABLE_SHARE:.0%} of the bound, a run that did not soft-diverge "
-        "had too few copies, meaning too few target updates to get there.",
+        "had too few target updates to get there.",
         inputs=("max_q", "reachable_bound"),
         derive=deep.ratio_to_limit,
         column=Column(
             "÷ reachable",
             decimals=2,
-            aside=("too few copies: {}", "too_few_copies"),
+            aside=("too few target updates: {}", "too_few_copies"),
             shown=lambda runs: runs.claims == "target-period",
         ),
     ),
@@ -84,7 +84,7 @@ def further_results(
     uses_target = np.array(
         [r.has_target_network and r.bootstrap != "inverse-double" for r in settings]
     )
-    reachable = reward_scale(judged) * verdicts.reachable(
+    reachable = reward_scale(judged) * verdicts.reachable_value(
         gamma,
         n=np.array([run.n_step for run in settings]),
         target_updates=np.where(uses_target, judged["target_syncs"], judged["updates"]),
@@ -105,7 +105,7 @@ def further_results(
 def _regret(settings: DQNSettings, policy: np.ndarray) -> float:
     from jaxrl_div.learners.finite.regret import policy_regret  # It loads JAX.
 
-    if not settings.measures_truth:
+    if not settings.has_true_values:
         return np.nan
     mdp = settings.mdp
     return policy_regret(mdp, settings.gamma, policy[: mdp.num_states])

@@ -250,9 +250,9 @@ class DQNSettings(EpisodicSettings):
         return self.replay and self.priority_alpha > 0
 
     @property
-    def measures_truth(self) -> bool:
+    def has_true_values(self) -> bool:
         """Whether a run records each state's learned value beside its true value."""
-        return super().measures_truth and "true_error" in self.diagnostics
+        return super().has_true_values and "true_error" in self.diagnostics
 
     @property
     def change_since_format_2(self) -> str:

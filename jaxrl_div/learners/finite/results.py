@@ -36,7 +36,7 @@ def special_cases(runs: FinishedRuns) -> list[tuple[np.ndarray, str]]:
 
 def maze_layout(settings: Any) -> Any:
     """Return the layout of a run's maze, if the run keeps each state's value."""
-    return settings.mdp.layout if settings.measures_truth else None
+    return settings.mdp.layout if settings.has_true_values else None
 
 
 def largest_true_value(measured: Arrays) -> np.ndarray:

@@ -12,7 +12,6 @@ from jax import Array, lax
 from jaxrl_div._xla import take_unchecked
 from jaxrl_div.errors import StudyError
 from jaxrl_div.learners.finite.value_errors import errors
-from jaxrl_div.learners.finite.value_errors import rms_error as rms_error
 from jaxrl_div.problems import solving
 from jaxrl_div.problems.mdp import MDP
 
@@ -32,7 +31,7 @@ class WeightRange(NamedTuple):
         return self.low + (self.high - self.low) * jax.random.uniform(key, shape, float)
 
 
-def check_room(mdp: MDP, cells: Sequence[object]) -> None:
+def check_true_values_fit(mdp: MDP, cells: Sequence[object]) -> None:
     """Raise a `StudyError` if the true values of these cells would be too many."""
     if len(cells) * mdp.num_states > MAX_TRUE_VALUES:
         raise StudyError(
@@ -59,12 +58,14 @@ def results(
 
     The errors count only the states in the mask [S].
     """
-    by_state = tables(mdp, values, q, true_values)
+    by_state = results_by_state(mdp, values, q, true_values)
     steps = _greedy_steps(mdp, by_state["policy"])
     return {**errors(mask, values, true_values), "greedy_steps": steps, **by_state}
 
 
-def tables(mdp: MDP, values: Array, q: Array, true_values: Array) -> dict[str, Array]:
+def results_by_state(
+    mdp: MDP, values: Array, q: Array, true_values: Array
+) -> dict[str, Array]:
     """Return the results with an entry for each state: V, true V and greedy action."""
     return {
         "state_values": jnp.where(mdp.terminal, 0, values),

@@ -36,7 +36,7 @@ def group_key(settings: LinearSettings) -> Structure:
         target_network=settings.has_target_network,
         behaviour_rows=len(behaviour),
         target_rows=None if settings.target is None else len(target),
-        init_shape=settings.start(shape).shape,
+        init_shape=settings.init_bounds(shape).shape,
     )
 
 
@@ -44,7 +44,7 @@ def configure(runs: Sequence[LinearSettings]) -> tuple[Structure, Hypers]:
     """Return the structure and the stacked hypers of runs with one `group_key`."""
     structure = group_key(runs[0])
     if isinstance(structure.task, FiniteTask):
-        tabular.check_room(structure.task.mdp, runs)
+        tabular.check_true_values_fit(structure.task.mdp, runs)
     hypers = stack_hypers((_hypers(run, structure) for run in runs), np.float64)
     points = max(recording.points_needed(run.budget, run.curve_points) for run in runs)
     window = max(run.window for run in runs)
@@ -56,7 +56,7 @@ def _finite_task(settings: LinearSettings) -> FiniteTask:
     if settings.sampling == "behaviour":
         return FiniteTask(mdp, matrix, mdp.start.tobytes(), settings.episode_limit)
     # Independent samples are episodes of one step.
-    start = policies.sampling(mdp, settings.sampling)
+    start = policies.state_distribution(mdp, settings.sampling)
     return FiniteTask(mdp, matrix, start.tobytes(), limit=1)
 
 
@@ -65,7 +65,7 @@ def _env_task(settings: LinearSettings) -> EnvTask:
     from jaxrl_div.problems import environment
 
     env, traced = environment.make(str(settings.env), settings.env_params)
-    box, family = environment.box(env, traced), settings.features
+    box, family = environment.observation_bounds(env, traced), settings.features
     if box is None and family in ("tabular", "raw"):
         return EnvTask(env, encoders.Raw(env.obs_size))
     if box is None or family == "tabular":
@@ -86,7 +86,7 @@ def _env_task(settings: LinearSettings) -> EnvTask:
             "observation can be negative."
         )
     if family in ("raw", "rbf") and settings.averaging and settings.normalise is None:
-        raise features.may_expand(f"{family} ones need not")
+        raise features.feature_sum_error(f"{family} ones need not")
     encoder = encoders.make(family, settings.feature_params, low, high)
     if settings.normalise:
         encoder = encoders.normalised(encoder)
@@ -111,7 +111,7 @@ def _policy_table(name: str, policy: Any, task: FiniteTask | EnvTask) -> np.ndar
     if policy in (None, GREEDY, EPSILON_GREEDY):
         return np.zeros((0, task.num_actions))
     num_states = task.mdp.num_states if isinstance(task, FiniteTask) else None
-    return policies.table(name, policy, num_states, task.num_actions)
+    return policies.action_probs(name, policy, num_states, task.num_actions)
 
 
 def _hypers(settings: LinearSettings, structure: Structure) -> Hypers:
@@ -144,7 +144,9 @@ def _hypers(settings: LinearSettings, structure: Structure) -> Hypers:
         "behaviour_policy": behaviour,
         "target_policy": target,
         "value_range": value_range.range_hypers(settings, task.limit, clipped=False),
-        "init_range": tabular.WeightRange(*settings.start(structure.weights_shape)),
+        "init_range": tabular.WeightRange(
+            *settings.init_bounds(structure.weights_shape)
+        ),
         "true_values": true_values,
     }
     return Hypers(*(values[name] for name in Hypers._fields))

@@ -97,7 +97,10 @@ def feature_moments(
         averaging: Whether updates take the averaging form.
     """
     features = sparse.diags_array(1.0 * ~mdp.terminal) @ features
-    policy_mean, rewards = solving.choices(target_policy), mdp.expected_rewards.ravel()
+    policy_mean, rewards = (
+        solving.policy_matrix(target_policy),
+        mdp.expected_rewards.ravel(),
+    )
     if action_values:
         features = sparse.kron(features, sparse.eye_array(mdp.num_actions), "csr")
         next_features = mdp.transitions @ (policy_mean @ features)

@@ -222,7 +222,7 @@ class EnvTask:
             negative = (observations < 0) & self.needs_nonnegative
             fault = faults.first(
                 timestep.fault or faults.none(),
-                faults.of_observations(observations),
+                faults.check_observations(observations),
                 faults.where(negative, faults.Kind.NEGATIVE_FEATURE, observations),
             )
             timestep = timestep._replace(fault=fault)

@@ -68,14 +68,16 @@ def group_key(settings: PlanningSettings) -> Structure:
         mdp=mdp,
         features=features,
         samples=policies.sample_counts(mdp, settings.samples).tobytes(),
-        init_shape=settings.start((features.values.shape[1], mdp.num_actions)).shape,
+        init_shape=settings.init_bounds(
+            (features.values.shape[1], mdp.num_actions)
+        ).shape,
     )
 
 
 def configure(runs: Sequence[PlanningSettings]) -> tuple[Structure, Hypers]:
     """Return the structure and the stacked hypers of runs with one `group_key`."""
     structure = group_key(runs[0])
-    tabular.check_room(structure.mdp, runs)
+    tabular.check_true_values_fit(structure.mdp, runs)
     hypers = (_hypers(settings, structure) for settings in runs)
     longest = max(settings.max_sweeps for settings in runs)
     points = int(np.searchsorted(FIRST_SWEEPS, longest, "right"))
@@ -89,7 +91,9 @@ def _hypers(settings: PlanningSettings, structure: Structure) -> Hypers:
         "tolerance": settings.tolerance * mdp.reward_unit,
         "many_solutions": settings.gamma == 1 and solving.has_free_cycle(mdp, v_star),
         "averaging": settings.averaging,
-        "init_range": tabular.WeightRange(*settings.start(structure.weights_shape)),
+        "init_range": tabular.WeightRange(
+            *settings.init_bounds(structure.weights_shape)
+        ),
         "true_values": v_star,
     }
     return Hypers(*(values[name] for name in Hypers._fields))

@@ -45,7 +45,7 @@ class ApproximationSettings(ProblemSettings):
             features.check_averaging(self.mdp, matrix, any_sum=any_sum)
         return matrix
 
-    def start(self, shape: tuple[int, int]) -> np.ndarray:
+    def init_bounds(self, shape: tuple[int, int]) -> np.ndarray:
         """Return the lowest and the highest initial weights, stacked on a first axis.
 
         Each broadcasts to `shape`, which is [features, actions], or [features, 1] for

@@ -117,7 +117,7 @@ class Settings(BaseModel):
     to_save_memory: ClassVar[str] = ""
 
     @property
-    def own_code(self) -> frozenset[str]:
+    def user_code(self) -> frozenset[str]:
         """The names of the plug-ins and user-registered environments that it runs."""
         values = (getattr(self, name) for name in self.plugins)
         return frozenset(value.name for value in values if isinstance(value, Plugin))

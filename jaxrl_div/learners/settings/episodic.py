@@ -116,10 +116,10 @@ class EpisodicSettings(ProblemSettings):
         return self
 
     @property
-    def own_code(self) -> frozenset[str]:
+    def user_code(self) -> frozenset[str]:
         """The names of the plug-ins and user-registered environments that it runs."""
         is_registered = isinstance(self.env, str) and self.env not in DISCRETE
-        return super().own_code | ({str(self.env)} if is_registered else set())
+        return super().user_code | ({str(self.env)} if is_registered else set())
 
     @property
     def budget(self) -> int:

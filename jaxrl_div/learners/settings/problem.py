@@ -82,7 +82,7 @@ class ProblemSettings(Settings):
         return sources.problem(self.problem, **self.problem_params)
 
     @property
-    def measures_truth(self) -> bool:
+    def has_true_values(self) -> bool:
         """Whether a run records each state's learned value beside its true value."""
         return self.problem is not None
 

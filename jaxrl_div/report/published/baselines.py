@@ -19,7 +19,7 @@ from jaxrl_div.report.findings import (
     select_cell,
     select_labels,
 )
-from jaxrl_div.report.tables import number
+from jaxrl_div.report.tables import format_decimals
 
 BREAKOUT = "Breakout-MinAtar"
 CHANCE_MULTIPLE = 5  # how many times a random policy's score Breakout must exceed
@@ -30,7 +30,7 @@ MEDIAN_RULE = (
 
 
 def _describe_median(estimate: Estimate) -> str:
-    return "The median is {} [{}, {}]".format(*map(number, estimate))
+    return "The median is {} [{}, {}]".format(*map(format_decimals, estimate))
 
 
 def _reaches(env: str, threshold: float, results: xr.Dataset) -> Finding:
@@ -46,7 +46,7 @@ def _beats_chance(results: xr.Dataset) -> Finding:
     gap = difference(np.median, learned, CHANCE_MULTIPLE * chance)
     text = (
         f"{_describe_median(median(learned))}, against "
-        f"{number(np.median(chance), 2)} for a random policy."
+        f"{format_decimals(np.median(chance), 2)} for a random policy."
     )
     return Finding(text, judge_gap(gap, len(learned)))
 

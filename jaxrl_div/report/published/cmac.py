@@ -21,7 +21,7 @@ from jaxrl_div.report.findings import (
     select_labels,
 )
 from jaxrl_div.report.published import WIERING
-from jaxrl_div.report.tables import figure
+from jaxrl_div.report.tables import format_significant
 
 SOURCE = (
     f"{WIERING} The paper does not say where the goal is, which samples are used, or "
@@ -37,7 +37,7 @@ EVERY_SEED = "The claim must hold for every seed."
 
 def _span(values: np.ndarray) -> str:
     """Return "low to high", or a single number if both are printed the same."""
-    low, high = figure(values.min()), figure(values.max())
+    low, high = format_significant(values.min()), format_significant(values.max())
     return low if low == high else f"{low} to {high}"
 
 
@@ -144,7 +144,10 @@ def _misses_the_optimum(results: xr.Dataset) -> Finding:
     runs = select_cell(results, gamma=1, update=STANDARD)
     steps = runs["greedy_steps"].values
     optimum = -runs["true_values"].values[0].sum()  # Each step has a reward of −1.
-    text = f"The policy takes {_span(steps)} steps. The optimum is {figure(optimum)}."
+    text = (
+        f"The policy takes {_span(steps)} steps. "
+        f"The optimum is {format_significant(optimum)}."
+    )
     return Finding(text, holds_if((steps > optimum).all()))
 
 

@@ -22,7 +22,7 @@ from jaxrl_div.report.findings import (
 )
 from jaxrl_div.report.published import WIERING
 from jaxrl_div.report.published.rates import no_run_is
-from jaxrl_div.report.tables import number
+from jaxrl_div.report.tables import format_decimals
 
 GAMMAS = 0.99, 1
 LEARNING_RATES = 0.5, 1, 2, 4
@@ -54,9 +54,10 @@ def _first_is_ahead(
     gap = mean_difference(first, second)
     gamma, other = labels.values()
     text = (
-        f"With {other} at γ = {gamma}, the return is {number(first.mean())} against "
-        f"{number(second.mean())}. The gap lies in "
-        f"[{number(gap.low)}, {number(gap.high)}]."
+        f"With {other} at γ = {gamma}, the return is "
+        f"{format_decimals(first.mean())} against "
+        f"{format_decimals(second.mean())}. The gap lies in "
+        f"[{format_decimals(gap.low)}, {format_decimals(gap.high)}]."
     )
     return Finding(text, judge_gap(gap, len(first)))
 

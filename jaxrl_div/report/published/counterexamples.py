@@ -17,7 +17,7 @@ from jaxrl_div.report.findings import (
     select_labels,
 )
 from jaxrl_div.report.published import predictions
-from jaxrl_div.report.tables import figure
+from jaxrl_div.report.tables import format_significant
 
 AGREEMENT_RULE = (
     "The runs with expected updates, the runs with sampled updates, and the spectral "
@@ -36,8 +36,8 @@ def _agrees(case: str, results: xr.Dataset, *, diverges: bool) -> Finding:
     error, count = float(expected["rms_error"][0]), int(sampled["diverged"].sum())
     text = (
         f"{case}: ρ = {prediction.spectral_radius:.8f}. Expected updates end with an "
-        f"RMS error of {figure(error)}, and {count} of {sampled.sizes['seed']} sampled "
-        "runs diverged."
+        f"RMS error of {format_significant(error)}, and {count} of "
+        f"{sampled.sizes['seed']} sampled runs diverged."
     )
     predicted = prediction.verdict == "unstable"
     return Finding(

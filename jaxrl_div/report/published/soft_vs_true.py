@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import xarray as xr
 
+from jaxrl_div.analysis.declared import scalar_metric
 from jaxrl_div.analysis.statistics import Estimate, rate, roc_auc
 from jaxrl_div.report import charts
 from jaxrl_div.report.charts import Captioned
@@ -20,7 +21,6 @@ from jaxrl_div.report.findings import (
     judge_gap,
     select_labels,
 )
-from jaxrl_div.report.measures import MEASURES
 
 # Regret is judged on these alone, since every policy is optimal in Baird's problem.
 MAZES = ["maze, one-hot", "maze, x and y"]
@@ -84,7 +84,8 @@ def _figures(results: xr.Dataset) -> Iterator[Captioned]:
         runs = _relevant_runs(name, results)
         floored = {n: runs[n].clip(PLOT_FLOOR) for n in ("max_q", "q_error")}
         chart = charts.scatter(runs.assign(floored), name, "agent", ["learning_rate"])
-        caption = f"Each point shows one run's {MEASURES[name].label} and max|Q|."
+        label = scalar_metric(results, name).label
+        caption = f"Each point shows one run's {label} and max|Q|."
         if name == "q_error":
             caption += f" Values under {PLOT_FLOOR:g} are drawn at {PLOT_FLOOR:g}."
         yield Captioned(f"scatter_{name}", chart, caption)

@@ -18,7 +18,7 @@ from jaxrl_div.report.findings import (
     select_labels,
 )
 from jaxrl_div.report.published.rates import POOLED_RULE, no_run_is, soft_diverges_more
-from jaxrl_div.report.tables import figure
+from jaxrl_div.report.tables import format_significant
 
 AGENTS = "target", "both"
 EPISODES_AXIS = "episodes_setting"  # the axis for the number of episodes
@@ -33,7 +33,9 @@ def _target_updates_at_crossing(agent: str, results: xr.Dataset) -> Finding:
         crossings["target_period"].values, crossings.values, strict=True
     ):
         if not np.isnan(steps).any():
-            value, low, high = (figure(np.round(x)) for x in median(steps / period))
+            value, low, high = (
+                format_significant(np.round(x)) for x in median(steps / period)
+            )
             texts.append(f"{value} [{low}, {high}] at period {period}")
             medians.append(np.median(steps / period))
     if len(medians) < 2:

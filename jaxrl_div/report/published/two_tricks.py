@@ -20,7 +20,7 @@ from jaxrl_div.report.findings import (
     judge_gap,
     select_cell,
 )
-from jaxrl_div.report.tables import number
+from jaxrl_div.report.tables import format_decimals
 
 ENVS = CARTPOLE, ACROBOT, MOUNTAINCAR = "CartPole-v1", "Acrobot-v1", "MountainCar-v0"
 AGENTS = "vanilla", "memory", "target", "both"
@@ -66,9 +66,10 @@ def _exceeds(
     )
     gap = difference(statistic, first, second)
     text = (
-        f"On {env}, the {measure} is {number(statistic(first))} for “{high}” and "
-        f"{number(statistic(second))} for “{low}”. "
-        f"The gap lies in [{number(gap.low)}, {number(gap.high)}]."
+        f"On {env}, the {measure} is "
+        f"{format_decimals(statistic(first))} for “{high}” and "
+        f"{format_decimals(statistic(second))} for “{low}”. "
+        f"The gap lies in [{format_decimals(gap.low)}, {format_decimals(gap.high)}]."
     )
     return Finding(text, judge_gap(gap, len(first)))
 
