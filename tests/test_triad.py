@@ -163,8 +163,8 @@ def test_any_priorities_are_drawn_in_proportion(seed):
     found = sampled_leaves(
         tree_after(70_000, leaves[None], values[None]), 70_000, 20_000
     )
-    held, counts = np.unique(found, return_counts=True)
-    assert held.tolist() == leaves.tolist()
+    found_leaves, counts = np.unique(found, return_counts=True)
+    assert found_leaves.tolist() == leaves.tolist()
     expected = values.astype(float) / values.astype(float).sum() * len(found)
     assert stats.chisquare(counts, expected).pvalue > 1e-5
 

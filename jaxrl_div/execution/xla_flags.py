@@ -1,4 +1,4 @@
-"""The XLA flags and options for a block of steps. docs/speed.md explains them."""
+"""The XLA flags and options for a block of steps. docs/tuning.md explains them."""
 
 from typing import Any
 

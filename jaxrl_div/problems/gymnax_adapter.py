@@ -9,6 +9,7 @@ from gymnax.environments import environment, spaces
 from jax import Array
 
 from jaxrl_div.problems import finite_dynamics
+from jaxrl_div.problems.tabular_model import TabularModel
 
 
 @struct.dataclass
@@ -21,9 +22,7 @@ class State(environment.EnvState):
 class GymnaxMDP(environment.Environment):
     """A gymnax environment that steps a finite MDP, and observes the state's number."""
 
-    def __init__(
-        self, mdp: finite_dynamics.FiniteDynamics, max_steps_in_episode: int
-    ) -> None:
+    def __init__(self, mdp: TabularModel, max_steps_in_episode: int) -> None:
         self.mdp, self._limit = mdp, max_steps_in_episode
 
     @property

@@ -3,62 +3,18 @@
 A policy is an array of action probabilities, shape [S, A].
 """
 
-from typing import Any, Protocol
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
 from jaxrl_div.errors import StudyError
+from jaxrl_div.problems.tabular_model import TabularModel
 
 # Value iteration stops when no value moves by more than this share of the largest.
 TOLERANCE = 1e-15
 TOLERANCE_AFTER_SOLVE = 1e-13  # A linear solve has rounding errors of its own.
 SWEEPS_PER_ROUND = 1000
 MAX_ROUNDS = 50
-
-
-class TabularModel(Protocol):
-    """The part of an `MDP` that solving needs. `MDP` itself calls this module."""
-
-    @property
-    def num_states(self) -> int:
-        """The number of states, S."""
-
-    @property
-    def num_actions(self) -> int:
-        """The number of actions, A."""
-
-    @property
-    def successors(self) -> np.ndarray:
-        """The possible next states, shape [S, A, K]."""
-
-    @property
-    def probabilities(self) -> np.ndarray:
-        """The probability of each successor, shape [S, A, K]."""
-
-    @property
-    def transitions(self) -> Any:
-        """The same probabilities as a sparse array of shape [S·A, S]."""
-
-    @property
-    def expected_rewards(self) -> np.ndarray:
-        """The mean reward of each state and action, shape [S, A]."""
-
-    @property
-    def terminal(self) -> np.ndarray:
-        """Whether each state ends an episode, shape [S]."""
-
-    @property
-    def start(self) -> np.ndarray:
-        """The distribution of an episode's first state, shape [S]."""
-
-    @property
-    def layout(self) -> object:
-        """The picture of a maze, or None for any other MDP."""
-
-    def describe(self, state: int) -> str:
-        """Return the words by which a message names a state."""
 
 
 def action_values(

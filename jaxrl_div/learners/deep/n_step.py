@@ -44,12 +44,12 @@ def push(
     Here m is n, or fewer if the episode is `done` sooner. There is no correction for
     the exploring actions among those steps.
     """
-    held, growing = buffer
+    waiting, growing = buffer
     size = len(growing)
-    grown = held._replace(
+    grown = waiting._replace(
         next_obs=latest.next_obs,
-        reward=held.reward + held.discount * latest.reward,
-        discount=held.discount * latest.discount,
+        reward=waiting.reward + waiting.discount * latest.reward,
+        discount=waiting.discount * latest.discount,
     )
     is_new = jnp.arange(size, dtype=jnp.int32) == lax.rem(t, size)
 
@@ -58,7 +58,7 @@ def push(
         kept = jnp.where(growing.reshape(shape), extended, old)
         return jnp.where(is_new.reshape(shape), new, kept)
 
-    held = jax.tree.map(by_row, held, grown, latest)
+    waiting = jax.tree.map(by_row, waiting, grown, latest)
     oldest = lax.rem(t + size + 1 - n, size)
-    complete = jax.tree.map(lambda field: take_unchecked(field, oldest), held)
-    return NStepBuffer(held, (growing | is_new) & ~done), complete
+    complete = jax.tree.map(lambda field: take_unchecked(field, oldest), waiting)
+    return NStepBuffer(waiting, (growing | is_new) & ~done), complete
