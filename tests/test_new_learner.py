@@ -161,6 +161,21 @@ def test_every_learner_reports_what_it_declares(kind, tmp_path):
             assert metric.label in captions[f"curves_{name}"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_every_declared_metric_is_a_result_that_some_run_has(kind):
+    spec = LEARNERS[kind]
+    settings = dict(spec.example)
+    if "diagnostics" in spec.settings.model_fields:
+        everything = {"problem": "baird", "diagnostics": "all"}
+        settings = spec.settings.overlay(settings, everything)
+    study = jd.Study(kind=kind, settings=settings, seeds=1)
+    results = jd.run(study, device="cpu", schedule="accelerator")
+    measured = {str(name).removeprefix("curve_") for name in results}
+    needed = {name for m in spec.metrics for name in m.inputs or [m.name]}
+    assert needed - measured == set(), "these are declared, but never computed"
+
+
 @pytest.mark.parametrize(
     ("metric", "message"),
     [

@@ -189,7 +189,7 @@ def test_configure_resolves_paths_and_objects_as_a_study_does(tmp_path, monkeypa
         assert env.matrix == cell.matrix()
         np.testing.assert_array_equal(env.matrix.values.toarray(), np.tri(8))
     structure, _ = jd.dqn.configure(problem="baird", loss="~/mine.py:loss")
-    assert structure.loss({}, 3.0) == 9
+    assert structure.custom_loss({}, 3.0) == 9
 
 
 def test_a_finite_mdp_is_a_gymnax_environment():

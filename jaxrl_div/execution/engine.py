@@ -31,7 +31,7 @@ def run(
     """
     last_finished_at = time.perf_counter()
     with (
-        memory.explaining_exhaustion(plan.study.settings_type.to_save_memory),
+        memory.explaining_exhaustion(plan.study.settings_type.memory_advice),
         Progress(plan.num_runs, show=show_progress and bool(plan.work)) as progress,
         closing(_run_executors(plan, checkpoint_folder, should_stop)) as events,
     ):

@@ -37,6 +37,11 @@ class Placement(NamedTuple):
         """Whether local workers are possible, as far as is known before JAX loads."""
         return self.client is None and {self.device, self.schedule} <= {None, "cpu"}
 
+    @property
+    def is_sharded(self) -> bool:
+        """Whether only a share of the study is to be run."""
+        return self.shard != (1, 1)
+
     def in_shard(self, num_runs: int) -> np.ndarray:
         """Return whether each of a study's runs belongs to this shard.
 

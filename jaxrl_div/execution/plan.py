@@ -1,4 +1,7 @@
-"""Decide which runs a command trains, on which executors, and in what batches."""
+"""Decide which runs a command trains, on which executors, and in what batches.
+
+The docstring of the package says how a plan, its work and its tasks fit together.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -48,7 +51,10 @@ class Plan:
 
     @cached_property
     def assignments(self) -> list[Assignment]:
-        """The work of each executor in use. With no work, one of them is still here."""
+        """The work of each executor in use.
+
+        A plan with no work has one empty assignment, which `--dry-run` can describe.
+        """
         used = dict.fromkeys(work.executor for work in self.work) or self.executors[-1:]
         return [
             Assignment(
@@ -95,7 +101,7 @@ class Plan:
     def disk_bytes(self) -> int:
         """An estimate of the peak disk space, without checkpoints."""
         journal_bytes = self.num_runs * columns.row_bytes(self.layout)
-        if self.is_large and self.placement.shard != (1, 1):
+        if self.is_large and self.placement.is_sharded:
             return journal_bytes  # Such a shard writes no results file.
         return journal_bytes + columns.bytes_on_disk(self.layout, self.study.num_runs)
 
@@ -201,7 +207,7 @@ def _check_batch_fits(
         width * run_bytes,
         free=free,
         limit=limit,
-        advice=study.settings_type.to_save_memory,
+        advice=study.settings_type.memory_advice,
     )
 
 

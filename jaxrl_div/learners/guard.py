@@ -54,7 +54,7 @@ class Guard(NamedTuple):
             episode_limit: The environment's time limit.
             must_end: Whether an episode that outlasts that limit is a fault.
         """
-        about_limit = (fault.kind == Kind.FOLDED_LIMIT) | (
+        about_limit = (fault.kind == Kind.LIMIT_AS_TERMINATION) | (
             fault.kind == Kind.NO_LAST_OBSERVATION
         )
         harmless = about_limit & limit_is_terminal

@@ -2,6 +2,8 @@
 
 A run is trained in *blocks* of steps. A block draws all its random numbers, scans the
 learner's `step` over them, and then adds the steps' diagnostics to the run's record.
+A learner may also have two hooks for measurements. `monitor` sees the state after every
+MONITOR_STEPS steps, and `probe` adds to the record after each block.
 """
 
 from collections.abc import Callable, Iterator
@@ -75,6 +77,7 @@ def advance(
         return state, diagnostics
 
     if learner.monitor and length > MONITOR_STEPS:
+        # The length is then a multiple of MONITOR_STEPS, as `Learner` requires.
         parts = length // MONITOR_STEPS, MONITOR_STEPS
         noise = jax.tree.map(lambda x: x.reshape(parts + x.shape[1:]), noise)
         state, diagnostics = lax.scan(take_steps, carry.state, noise)
@@ -130,7 +133,8 @@ def train(
     Returns:
         Their last states and their outcomes, with a leading axis of N.
     """
-    # No block returns to the host here, so the shorter blocks suit both ways.
+    # A CPU worker's blocks are long only to hide the cost of returning to Python. No
+    # block returns here, so the accelerator's shorter blocks serve on a CPU too.
     length = learner.tuning(structure).accelerator_block
     loop = functions(learner, structure, length, vectorized=vectorized)
 
@@ -140,8 +144,12 @@ def train(
             carry, status = loop.advance(hypers, carry, start)
             return carry, start + length, status.done.all()
 
+        def unfinished(looped: tuple[Carry, Array, Array]) -> Array:
+            _, _, done = looped
+            return ~done
+
         first = loop.begin(hypers, seeds), jnp.int32(0), jnp.array(False)
-        carry, _, _ = lax.while_loop(lambda looped: ~looped[2], block, first)
+        carry, _, _ = lax.while_loop(unfinished, block, first)
         return carry.state, loop.finish(hypers, carry)
 
     if vectorized:
@@ -167,7 +175,9 @@ def _packed_scan(step: Callable[..., Any], state: Any, noise: Any) -> tuple[Any,
     One array holds the integers and one the floats. On a GPU, each output array of a
     scan costs a kernel launch in every step.
     """
-    unpackers: list[Callable[..., Any]] = []  # made while the step is traced
+    # How to unpack is known only once the step has been traced and its diagnostics have
+    # shapes. So tracing `packed_step` leaves that function here, for after the scan.
+    unpackers: list[Callable[..., Any]] = []
 
     def packed_step(state: Any, one: Any) -> tuple[Any, tuple[Array, Array]]:
         state, diagnostics = step(state, one)

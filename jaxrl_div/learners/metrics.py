@@ -81,7 +81,8 @@ class Metric:
     Attributes:
         name: The name of the result. Its curve, if it has one, is `curve_<name>`.
         label: The text on a figure's axis. It should read well after "the".
-        note: Whole sentences that define it, for the report.
+        note: Whole sentences that define it, for the report. They must name it, since
+            the notes of all columns are joined into one paragraph.
         scale: The scale of a figure's axis. A "signed" metric is linear, and has a heat
             map whose colours are centred on zero.
         summary: The statistics over seeds that `jd.summary` gives. A "median" has the

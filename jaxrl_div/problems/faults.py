@@ -23,7 +23,7 @@ class Kind(IntEnum):
     OBSERVATION = auto()
     OUTSIDE_SPACE = auto()
     LARGE_INTEGER = auto()
-    FOLDED_LIMIT = auto()
+    LIMIT_AS_TERMINATION = auto()
     NO_LAST_OBSERVATION = auto()
     ENDLESS_EPISODE = auto()
     NEGATIVE_FEATURE = auto()
@@ -38,7 +38,8 @@ MESSAGES = {
     "Discrete space that its observation_space declares.",
     Kind.LARGE_INTEGER: "the environment observed a whole number of about {value:g}, "
     "which float32 would round. Scale it, or observe it in parts.",
-    Kind.FOLDED_LIMIT: "the environment reported its time limit as termination, so "
+    Kind.LIMIT_AS_TERMINATION: "the environment reported its time limit as "
+    "termination, so "
     "nothing can bootstrap through it. Leave max_steps_in_episode out of `done`, since "
     "gymnax applies the limit itself. If the limit is part of the task, set "
     'time_limit = "terminal".',

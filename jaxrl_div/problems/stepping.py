@@ -5,7 +5,12 @@ Where `step` is gymnax's own, `DirectStepper` calls the `step_env` inside it, wh
 gives the same transitions and lets a learner draw its resets in bulk. Any other `step`,
 such as a wrapper's, may do anything, so `PublicStepper` calls it as it is.
 
-The field names of `TimeStep` and `PublicState` are part of stored fingerprints.
+A step also reports any fault of the environment, such as a time limit that it calls a
+termination. A fault ends the run, and the user gets the error that `faults` has for it.
+
+Do not rename the fields of `TimeStep` or `PublicState`. Stored results identify a
+user's environment by a digest of its traced step, which includes those names. After a
+renaming, every such environment would look edited.
 """
 
 from collections.abc import Callable
@@ -62,7 +67,9 @@ class DirectStepper(NamedTuple):
         # Unless the ending depends on the limit, XLA merges this step with the first.
         later_params = _one_step_longer(params)
         *_, later_done, _ = self.env.step_env(key, state, action, later_params)
-        fault = faults.where(terminated & ~_as_bool(later_done), Kind.FOLDED_LIMIT)
+        fault = faults.where(
+            terminated & ~_as_bool(later_done), Kind.LIMIT_AS_TERMINATION
+        )
         return TimeStep(successor, reward, terminated, truncated, fault)
 
 
@@ -70,8 +77,8 @@ class PublicState(NamedTuple):
     """The environment's own state, and what its steps have shown about it."""
 
     state: Any
-    # Whether info["final_observation"] has equalled the observation within episodes.
-    # It does not under a wrapper that changes only the observation.
+    # Whether info["final_observation"] can be trusted: it has equalled the observation
+    # within episodes. It does not under a wrapper that changes only the observation.
     has_final_observation: Array
 
 
@@ -113,10 +120,10 @@ class PublicStepper(NamedTuple):
         last_obs = _select(trusted, final_obs, later_obs)
 
         # A termination that goes away under a later limit is really a truncation.
-        folded_limit = terminated & ~later_terminated
+        limit_as_termination = terminated & ~later_terminated
         last_obs_unknown = truncated & ~terminated & ~trusted & ~continues_later
         fault = faults.first(
-            faults.where(folded_limit, Kind.FOLDED_LIMIT),
+            faults.where(limit_as_termination, Kind.LIMIT_AS_TERMINATION),
             faults.where(last_obs_unknown, Kind.NO_LAST_OBSERVATION),
         )
         next_state = PublicState(next_state, trusted)

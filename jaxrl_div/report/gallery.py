@@ -104,7 +104,7 @@ def curves(
         cells = split(charts.first_seeds(results)[[f"curve_{name}"]], axes(results))
         if not any(np.isfinite(cell[f"curve_{name}"]).any() for _, cell in cells):
             continue
-        caption = f"The curves show the {metric.label} {BANDS}"
+        caption = f"The curves show the runs' {metric.label} {BANDS}"
         if metric.smooth:
             caption += f" Each run is smoothed over {metric.smooth:.0%} of its length."
         if results.sizes["seed"] > charts.MAX_SEEDS:
@@ -165,8 +165,10 @@ def _final(results: xr.Dataset, name: str) -> Captioned:
         rate = _describe(results, name, "rate")
         caption = f"Each point is {rate}. {INTERVAL_BARS}"
     else:
-        label = learner_spec(results).metric(name).label
-        caption = f"The figure shows the {label} at the end of training: {BARS}"
+        metric = learner_spec(results).metric(name)
+        caption = f"The figure shows the {metric.label} at the end of training: {BARS}"
+        if metric.is_log:
+            caption += " The axis is logarithmic, except near zero."
     chart = charts.sensitivity(results, name)
     return Captioned(name, chart, _defined(caption, results, name))
 

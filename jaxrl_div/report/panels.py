@@ -205,10 +205,13 @@ def log_from_zero(ax: Axes) -> None:
     if len(visible) == len(values) and len(values):
         ax.set_yscale("log")
     elif len(visible):
-        ax.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(visible.min())))
+        linear_below = 10 ** math.floor(math.log10(visible.min()))
+        ax.set_yscale("symlog", linthresh=linear_below)
         ax.yaxis.set_major_formatter(_format_tick)
+        # The axis ends at a labelled tick, so that the highest values can be read.
+        top = 10 ** math.ceil(math.log10(visible.max()))
         ax.autoscale_view()
-        ax.set_ylim(bottom=-0.3 * 10 ** math.floor(math.log10(visible.min())))
+        ax.set_ylim(-0.3 * linear_below, max(ax.get_ylim()[1], 1.1 * top))
 
 
 def _format_tick(number: float, position: float) -> str:

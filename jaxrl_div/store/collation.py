@@ -1,10 +1,11 @@
 """Gathering finished runs from any sources into one set of judged, labelled results."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from jaxrl_div.errors import warn
@@ -39,6 +40,7 @@ def collate_runs(
     gathered = Columns(study.num_runs, labelling.align_layout(study, layout), scratch)
     for batch in batches:
         gathered.add(batch)
+    # Runs on mazes also get an attribute with the mazes, so that they can be drawn.
     results, maze_attrs = judge(study, gathered)
     results["origin"], provenance = gathered.provenance()
     attrs: dict[str, Any] = {"workers": workers, "plugins": json.dumps(sorted(plugins))}
@@ -52,19 +54,12 @@ def collate_sources(
     scratch: Path | None = None,
 ) -> xr.Dataset:
     """Gather a study's runs from the sources. If two have a run, the first counts."""
-    # A count or a verdict has no value for "unknown", so every source must have it.
-    merged = columns.merge_layouts(source.layout for source in sources)
     layout = {
         name: spec
-        for name, spec in merged.items()
-        if spec.shape or "f" in spec.dtype or all(name in s.layout for s in sources)
+        for name, spec in columns.merge_layouts(s.layout for s in sources).items()
+        if _can_be_padded(spec) or all(name in source.layout for source in sources)
     }
-    batches = (
-        batch._replace(runs=positions[batch.runs])
-        for source in sources
-        for positions in [joining.run_indices(source.study, study)]
-        for batch in source.batches()
-    )
+    batches = (batch for source in sources for batch in _batches_in(study, source))
     plugins = {line for source in sources for line in source.plugins}
     gathered = collate_runs(study, layout, batches, plugins, workers, scratch)
     if reason := folders.outdated_reason(sources):
@@ -72,10 +67,23 @@ def collate_sources(
     return migrations.upgrade(gathered)
 
 
+def _can_be_padded(spec: columns.ArraySpec) -> bool:
+    """Return whether a run may lack this result. A count or a verdict has no NaN."""
+    return bool(spec.shape) or np.dtype(spec.dtype).kind == "f"
+
+
+def _batches_in(study: Study, source: Source) -> Iterator[FinishedBatch]:
+    """Yield a source's batches, with their runs numbered as `study` numbers them."""
+    indices = joining.run_indices(source.study, study)
+    for batch in source.batches():
+        yield batch._replace(runs=indices[batch.runs])
+
+
 def commit(
     folder: Folder, study: Study, sources: Sequence[Source], workers: int = 0
 ) -> xr.Dataset:
     """Write the results of a locked folder, and only then remove what they replace."""
+    # If the folder's `results.nc` is the only source, there may be nothing to add.
     if [*sources] == [folder.stored] and folder.is_up_to_date(study):
         written = results_file.load(folder.path)
     else:
@@ -84,7 +92,7 @@ def commit(
             written = results_file.save(gathered, study, folder.path)
         except disk.FileInUse as error:
             if not set(sources) <= set(folder.sources):
-                raise  # The runs of a merge would be nowhere in this folder.
+                raise  # Merged runs of other folders are in no journal of this one.
             warn(
                 f"{error} The new runs are safe in {folders.JOURNALS}, where jd.load "
                 "finds them. Close that program, and run the study again to add them."

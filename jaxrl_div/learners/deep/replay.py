@@ -147,7 +147,10 @@ class ReplayBuffer:
     def sample(
         self, hypers: ReplayHypers, state: ReplayState, t: Array, noise: Array
     ) -> Batch:
-        """Return a batch, once step t has been added. `noise` is from `draw`.
+        """Return a batch, once step t has been added.
+
+        `noise` comes from `draw`. Without priorities, `draw` has already chosen the
+        rows, because that needs only the step's number.
 
         With priorities p, a transition is drawn with probability P = p / Σp. Its weight
         is (N·P)^−β, divided by the batch's largest, so that N and Σp cancel.
@@ -230,6 +233,8 @@ class ReplayBuffer:
         assert state.tree is not None
         assert state.new_priorities is not None
         leaves, values, highest = state.new_priorities
+        # The new transition may replace one of the last batch, and must not inherit its
+        # priority.
         values = jnp.where(active & (leaves == leaf), highest, values)
         tree = sum_tree.put(
             state.tree,
@@ -243,7 +248,10 @@ class ReplayBuffer:
 
 
 def num_stored(t: Array, capacity: Array, n_step: Array) -> Array:
-    """Return how many complete transitions there are after step t, and at least 1."""
+    """Return how many complete transitions there are after step t, and at least 1.
+
+    Of the t + 1 steps so far, the last n − 1 still wait for their later rewards.
+    """
     return jnp.clip(t + 2 - n_step, 1, capacity)
 
 

@@ -49,8 +49,8 @@ def group_key(settings: DQNSettings) -> Structure:
         env=env,
         network=_network(settings, env),
         optimizer=_optimizer(settings),
-        loss=_bind_if_plugin(settings.loss, settings.loss_params),
-        bootstrap=_bind_if_plugin(settings.bootstrap, settings.bootstrap_params),
+        custom_loss=_bind_if_plugin(settings.loss, settings.loss_params),
+        custom_bootstrap=_bind_if_plugin(settings.bootstrap, settings.bootstrap_params),
         batch_size=settings.batch_size,
         flags=FeatureFlags(
             double=settings.bootstrap in ("double", "inverse-double"),
@@ -166,7 +166,7 @@ def _sizes(
 def _hypers(settings: Any, structure: Structure) -> Hypers:
     """Return one run's hypers as Python numbers, which `stack_hypers` makes arrays."""
     never: Any = NEVER
-    loss: Any = 0 if structure.loss else list(LOSSES).index(settings.loss)
+    loss: Any = 0 if structure.custom_loss else list(LOSSES).index(settings.loss)
     return Hypers(
         gamma=settings.gamma,
         learning_rate=settings.learning_rate,
@@ -186,13 +186,13 @@ def _hypers(settings: Any, structure: Structure) -> Hypers:
             first_step=settings.first_update,
             every=settings.update_every,
             loss=loss,
-            loss_arguments=_arguments(structure.loss, settings.loss_params),
+            loss_arguments=_arguments(structure.custom_loss, settings.loss_params),
         ),
         target=TargetHypers(
             clip_rewards=settings.clip_rewards,
             inverse_double=settings.bootstrap == "inverse-double",
             bootstrap_arguments=_arguments(
-                structure.bootstrap, settings.bootstrap_params
+                structure.custom_bootstrap, settings.bootstrap_params
             ),
             has_network=settings.has_target_network,
             period=settings.target_period,
@@ -243,11 +243,15 @@ def _trials(structure: Structure, hypers: Hypers) -> Iterator[plugin_checks.Tria
         yield plugin_checks.environment_trial(env, hypers.episodic.env_params)
     if isinstance(network, CustomNetwork):
         yield plugin_checks.network_trial(network)
-    if structure.loss:
-        yield plugin_checks.loss_trial(structure.loss, hypers.update.loss_arguments)
-    if structure.bootstrap:
+    if structure.custom_loss:
+        yield plugin_checks.loss_trial(
+            structure.custom_loss, hypers.update.loss_arguments
+        )
+    if structure.custom_bootstrap:
         yield plugin_checks.bootstrap_trial(
-            structure.bootstrap, hypers.target.bootstrap_arguments, env.num_actions
+            structure.custom_bootstrap,
+            hypers.target.bootstrap_arguments,
+            env.num_actions,
         )
     # A built-in optimiser needs a trial only if the user has given it arguments.
     factory = structure.optimizer.factory

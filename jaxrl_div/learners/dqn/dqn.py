@@ -4,6 +4,9 @@
 that it calls follow it in the same order. The run's first state, its random numbers and
 its status come last.
 
+Every function takes the run's settings in two parts. `structure` holds what is compiled
+in, such as the environment and the network. `hypers` holds the traced numbers.
+
 Shapes: B transitions in a batch, D numbers in an observation, and A actions.
 """
 
@@ -87,7 +90,16 @@ class LossAux(NamedTuple):
     td_error: Array  # δ = target − Q(s, a)
 
 
-Update = tuple[TrainState, NewPriorities | None, tuple[Array, ...]]
+class BatchStatistics(NamedTuple):
+    """What a step reports about its batch. Every field has shape []."""
+
+    q_min: Array
+    q_max: Array
+    mean_q: Array
+    td_error: Array  # the mean of |δ|
+
+
+Update = tuple[TrainState, NewPriorities | None, BatchStatistics]
 
 
 def step(
@@ -95,19 +107,21 @@ def step(
 ) -> tuple[State, Diagnostics]:
     """Take one step in the environment, and learn from one batch if an update is due.
 
-    A run that has ended keeps its networks, priorities and counters. Its environment
-    and buffer run on unread, which under `vmap` saves a copy of the buffer every step.
+    This is still called after a run has ended, when `active` is false. The networks,
+    priorities and counters then stay as they are. The environment and the buffer keep
+    changing, but no result depends on them. To freeze them under `vmap` would cost a
+    copy of the buffer in every step.
     """
     env, buffer, t = structure.env, structure.replay_buffer, noise.t
     active, env_state = ~status(structure, hypers, state).done, state.actor.env_state
 
-    # Act.
+    # Act. `barrier` changes no value: it only stops a GPU from repeating the step.
     action = act(structure, hypers, state, noise)
     timestep = barrier(
         env.step(hypers.episodic.env_params, noise.dynamics_key, env_state, action)
     )
 
-    # Store.
+    # Store. `env.pack` gives an observation in the compact form that the buffer keeps.
     transition = Transition(
         obs=env.pack(env_state),
         next_obs=env.pack(timestep.env_state),
@@ -121,12 +135,12 @@ def step(
     )
 
     def learn(model: TrainState) -> Update:
-        # Sample.
+        # Sample. The random numbers that choose the batch are in `noise.replay`.
         batch = buffer.sample(hypers.replay, stored, t, noise.replay)
         # Loss.
         grads, aux = loss_gradient(structure, hypers, model, batch)
         revised = buffer.update_priorities(hypers.replay, stored, batch, aux.td_error)
-        # Optimise.
+        # Optimise, with one optax update.
         params, opt_state = structure.optimizer.apply_gradients(
             hypers.optimizer,
             hypers.learning_rate,
@@ -138,18 +152,19 @@ def step(
         # Sync.
         model = TrainState(params, model.target_params, opt_state)
         model = sync_target(structure, hypers, model, noise.update)
-        statistics = extremes_and_means(aux.q, jnp.abs(aux.td_error))
+        # One pass gives the least, greatest and mean Q, and the mean of |δ|.
+        statistics = BatchStatistics(*extremes_and_means(aux.q, jnp.abs(aux.td_error)))
         return model, revised.new_priorities, statistics
 
     def skip(model: TrainState) -> Update:
-        statistics = tuple(map(jnp.float32, (jnp.inf, -jnp.inf, 0, 0)))
-        return model, stored.new_priorities, statistics
+        inf, zero = jnp.float32(jnp.inf), jnp.float32(0)
+        no_batch = BatchStatistics(q_min=inf, q_max=-inf, mean_q=zero, td_error=zero)
+        return model, stored.new_priorities, no_batch
 
     # Under `vmap`, a `cond` selects between its two outputs. So the branches return
     # only the new priorities, and not the whole buffer.
     due = active & (noise.update >= 0)
     model, new_priorities, statistics = lax.cond(due, learn, skip, state.model)
-    q_min, q_max, mean_q, td_error = statistics
 
     # Count the step, and start a new episode if this one is done.
     actor, diagnostics = episodic.advance_actor(
@@ -166,15 +181,9 @@ def step(
         model=model,
         replay_buffer=stored._replace(new_priorities=new_priorities),
         actor=actor,
-        nonfinite=state.nonfinite | ~jnp.isfinite(td_error),
+        nonfinite=state.nonfinite | ~jnp.isfinite(statistics.td_error),
     )
-    return state, diagnostics._replace(
-        reward=transition.reward,
-        q_min=q_min,
-        q_max=q_max,
-        mean_q=mean_q,
-        td_error=td_error,
-    )
+    return state, diagnostics._replace(reward=transition.reward, **statistics._asdict())
 
 
 def act(structure: Structure, hypers: Hypers, state: State, noise: StepNoise) -> Array:
@@ -205,6 +214,8 @@ def loss_gradient(
     The targets y are constants. The weights w are prioritised replay's, or else 1.
     """
     transitions, weights = batch.transitions, batch.weights
+    # `materialize` makes XLA compute the targets only once. It turns ∞ into NaN, and
+    # either ends the run as non-finite.
     targets = materialize(td_targets(structure, hypers, model, transitions))
 
     def loss(params: Params) -> tuple[Array, LossAux]:
@@ -236,8 +247,8 @@ def td_targets(
         return q
 
     q_target = next_q(model.target_params)
-    if structure.bootstrap:
-        rule = partial(structure.bootstrap, hypers.target.bootstrap_arguments)
+    if structure.custom_bootstrap:
+        rule = partial(structure.custom_bootstrap, hypers.target.bootstrap_arguments)
         values = jax.vmap(rule)(next_q(model.params), q_target)
         return batch.reward + batch.discount * values
     if structure.flags.double:
@@ -257,8 +268,10 @@ def td_losses(structure: Structure, hypers: Hypers, td_error: Array) -> Array:
     All built-in losses are computed and one is selected. That costs little, and lets
     runs with different losses share a compilation.
     """
-    if structure.loss:
-        return jax.vmap(partial(structure.loss, hypers.update.loss_arguments))(td_error)
+    if structure.custom_loss:
+        return jax.vmap(partial(structure.custom_loss, hypers.update.loss_arguments))(
+            td_error
+        )
     losses = [jax.vmap(function)(td_error) for function in LOSSES.values()]
     return lax.select_n(hypers.update.loss, *losses)
 

@@ -190,7 +190,7 @@ class DQNSettings(EpisodicSettings):
     former_defaults: ClassVar[Mapping[tuple[int, int], Mapping[str, Any]]] = {
         (0, 3): {"network": "mlp"}
     }
-    to_save_memory: ClassVar[str] = "Lower `capacity`, or the sizes in `hidden`."
+    memory_advice: ClassVar[str] = "Lower `capacity`, or the sizes in `hidden`."
 
     @model_validator(mode="before")
     @classmethod

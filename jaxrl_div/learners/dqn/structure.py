@@ -46,8 +46,8 @@ class Structure:
     env: Environment | FiniteMDPEnv
     network: Network
     optimizer: Optimizer
-    loss: BoundPlugin | None  # None for the built-in losses, whose choice is traced
-    bootstrap: BoundPlugin | None  # None for the built-in rules
+    custom_loss: BoundPlugin | None  # the user's; a built-in loss is chosen by a hyper
+    custom_bootstrap: BoundPlugin | None  # the user's rule, or None for a built-in one
     batch_size: int
     flags: FeatureFlags
     probes: Probes | None

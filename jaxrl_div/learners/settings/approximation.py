@@ -28,7 +28,7 @@ class ApproximationSettings(ProblemSettings):
     alternatives: ClassVar[tuple[frozenset[str], ...]] = (
         frozenset({"init_range", "init_weights"}),
     )
-    to_save_memory: ClassVar[str] = "Use fewer features."
+    memory_advice: ClassVar[str] = "Use fewer features."
 
     @property
     def averaging(self) -> bool:

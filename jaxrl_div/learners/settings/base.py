@@ -114,7 +114,7 @@ class Settings(BaseModel):
     # The dimensions of each result that is neither a number nor a curve over time.
     result_dims: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # The advice that an error gives when a run does not fit in memory.
-    to_save_memory: ClassVar[str] = ""
+    memory_advice: ClassVar[str] = ""
 
     @property
     def user_code(self) -> frozenset[str]:

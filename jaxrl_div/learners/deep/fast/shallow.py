@@ -35,6 +35,7 @@ def _forward(
     hidden = layers.relu(layers.affine(obs, w1, b1))
     # The derivative of Q by each hidden unit's input, shape [B, H].
     slope = jnp.where(hidden > 0, layers.action_rows(w2, action), 0)
+    # This equals hidden · w2[a] + b2[a], since an inactive unit adds 0 either way.
     q = layers.row_dot(hidden, slope) + take_unchecked(b2, action)
     return materialize(q), (obs, w1, b2, action, hidden, slope)
 
@@ -43,14 +44,13 @@ def _backward(saved: tuple[Array, ...], dq: Array) -> tuple[Array | None, ...]:
     obs, w1, b2, action, hidden, slope = saved
     dq = materialize(dq)
     by_action = [materialize(jnp.where(action == a, dq, 0)) for a in range(len(b2))]
-    return (
-        dq[:, None] * layers.times_transposed(slope, w1),
-        stack_by_select([dot(dq * feature, slope) for feature in obs.T]),
-        dot(dq, slope),
-        stack_by_select([dot(dq_a, hidden) for dq_a in by_action]),
-        jnp.stack([dq_a.sum() for dq_a in by_action]),
-        None,
-    )
+    # `stack_by_select` is `jnp.stack`, in a form that keeps the loop vectorised.
+    d_obs = dq[:, None] * layers.times_transposed(slope, w1)
+    d_w1 = stack_by_select([dot(dq * feature, slope) for feature in obs.T])
+    d_b1 = dot(dq, slope)
+    d_w2 = stack_by_select([dot(dq_a, hidden) for dq_a in by_action])
+    d_b2 = jnp.stack([dq_a.sum() for dq_a in by_action])
+    return d_obs, d_w1, d_b1, d_w2, d_b2, None  # The action has no gradient.
 
 
 q_taken.defvjp(_forward, _backward)
