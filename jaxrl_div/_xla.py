@@ -280,7 +280,7 @@ def max_over_runs(count: Array) -> Array:
 
     Use it as a loop's length. With a different length for each run, a loop copies its
     whole state on each pass, and XLA hoists work out of it that would mostly have been
-    skipped.
+    skipped. For a boolean it gives "true in any run", which lets `lax.cond` branch.
     """
     return count
 

@@ -124,7 +124,7 @@ def merge(paths: Sequence[Path], folder: Folder) -> xr.Dataset:
                 f"(there): {error}."
             ) from None
     assert combined is not None
-    has_recent_runs = any(not s.outdated and s.finished.any() for s in sources)
+    has_recent_runs = any(not s.outdated_reason and s.finished.any() for s in sources)
     if has_recent_runs and (reason := folders.outdated_reason(sources)):
         raise StudyError(
             "some of these folders have runs of release 0.5 or earlier, which newer "

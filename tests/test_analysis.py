@@ -66,3 +66,12 @@ def test_curves_do_not_flatter_by_dropping_runs_that_blew_up(stored):
         np.quantile([*survivors.values, 9e9, 9e9, 9e9], 0.25)
     )
     assert np.isnan(median[-1])
+
+
+def test_a_curve_joins_its_measurements_and_draws_no_steps_between_them():
+    settings = {"env": "OneState-test", "steps": 200, "hidden": []}
+    settings |= {"diagnostics": "norms", "diagnostic_interval": 50}
+    study = jd.Study(settings=settings, seeds=1)
+    results = jd.run(study, device="cpu", schedule="accelerator")
+    time, _, median, _ = curves.quartiles(results, "weight_norm", "steps", smooth=0)
+    assert time[np.isfinite(median)].tolist() == [50, 100, 150, 200]

@@ -137,4 +137,4 @@ def test_the_former_default_time_limit_keeps_its_meaning():
 )
 def test_planning_is_outdated_only_where_it_has_changed(settings, changed):
     study = jd.Study(kind="planning", settings=settings)
-    assert bool(migrations.outdated(study, {"format_version": 2})) == changed
+    assert bool(migrations.outdated_reason(study, {"format_version": 2})) == changed

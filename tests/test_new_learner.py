@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 import jaxrl_div as jd
 from jaxrl_div import api
 from jaxrl_div.analysis.declared import finished_runs
+from jaxrl_div.learners.deep.metrics import ON_REQUEST
 from jaxrl_div.learners.metrics import Metric, Verdict
 from jaxrl_div.learners.protocol import Learner, Status, Tuning
 from jaxrl_div.learners.registry import LEARNERS
@@ -172,6 +173,10 @@ def test_every_declared_metric_is_a_result_that_some_run_has(kind):
     study = jd.Study(kind=kind, settings=settings, seeds=1)
     results = jd.run(study, device="cpu", schedule="accelerator")
     measured = {str(name).removeprefix("curve_") for name in results}
+    if "diagnostics" in settings:  # A diagnostic that nothing computes is left as NaN.
+        measured -= {
+            metric.name for metric in ON_REQUEST if results[metric.name].isnull()
+        }
     needed = {name for m in spec.metrics for name in m.inputs or [m.name]}
     assert needed - measured == set(), "these are declared, but never computed"
 

@@ -26,10 +26,13 @@ def quartiles(
 ) -> tuple[np.ndarray, ...]:
     """Return the times in `unit`, and then the three quartiles of a curve over runs.
 
-    A point with no measurement, such as one in which no episode ended, repeats the
-    value before it. A run that turned non-finite counts as infinite in size and error
-    from there on, since dropping it would make the survivors look typical. Its other
-    metrics, such as returns, are unknown from there on.
+    A run with no measurement at a point, such as one whose episode is still going,
+    repeats its last value. A point at which every run would repeat is left out, so that
+    a curve joins its measurements and does not draw steps between them.
+
+    A run that turned non-finite counts as infinite in size and error from there on,
+    since dropping it would make the survivors look typical. Its other metrics, such as
+    returns, are unknown from there on.
 
     Args:
         results: The runs.
@@ -69,5 +72,7 @@ def quartiles(
     )
     time = (times.max() if is_budget_unit else times.median()).to_numpy()
     bands = values.quantile([0.25, 0.5, 0.75]).to_numpy()
-    known = ~np.isnan(time)
-    return time[known], *np.where(bands > LARGEST_SHOWN, np.nan, bands)[:, known]
+    bands = np.where(bands > LARGEST_SHOWN, np.nan, bands)
+    only_repeats = np.isnan(curve).all(0) & ~np.isnan(bands).all(0)
+    kept = ~np.isnan(time) & ~only_repeats
+    return time[kept], *bands[:, kept]

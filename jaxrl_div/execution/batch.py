@@ -99,7 +99,7 @@ class Batch:
             progress[self._rows] = self._status.fraction
         is_run = self._runs != PADDING
         return Tick(
-            task_id=int(self._runs.max()),
+            task_id=int(self._runs.max()),  # No run is in two tasks, so this is unique.
             runs_done=int(self._done[is_run].sum()),
             progress=float(progress[is_run].sum()),
             updates=int((self._updates - self._restored_updates)[is_run].sum()),
@@ -111,6 +111,7 @@ class Batch:
         if not is_new.any():
             return
         outcome = self._functions.finish(self._hypers, self._carry)
+        # A lone run has no batch axis, so its results are given one.
         index = is_new if self._seeds.ndim else np.newaxis
         outcome = {name: np.asarray(values)[index] for name, values in outcome.items()}
         rows = self._rows[is_new]
@@ -167,7 +168,9 @@ class Batch:
             IncompatibleCheckpoint: If it was made with other versions or shapes.
         """
         _, header = checkpoints.read_header(path)
-        if header.start == 0:  # It only records which runs share the batch.
+        if header.start == 0:
+            # It was written before the first step, only to record which runs share the
+            # batch: see `BatchPolicy.record_members`.
             return
         origin = provenance.resumed(header.origin, self._origin)
         if origin is None:
@@ -194,7 +197,8 @@ class Batch:
     def _positions_to_keep(self) -> np.ndarray:
         """Return the positions of each device's unfinished rows, shape [devices, K].
 
-        K is a power of two, and finished rows make up the number.
+        K is a power of two, and finished rows make up the number. It is at least 2,
+        because a batch of one row would lose its batch axis.
         """
         done = self._done[self._rows].reshape(len(self._program.devices), -1)
         most_unfinished = int((~done).sum(axis=1).max())

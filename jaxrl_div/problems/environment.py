@@ -72,7 +72,7 @@ class Environment:
     actions: range = field(compare=False)
     max_episode_steps: int = field(compare=False)
     observes_clock: bool = field(compare=False)
-    packer: packing.Floats = field(compare=False)
+    packer: packing.Packing = field(compare=False)
     worker_setup: PytreeClasses | Registration | None = field(compare=False, repr=False)
 
     @property
@@ -246,7 +246,7 @@ def _build(source: Source, fixed: str, traced_names: tuple[str, ...]) -> Environ
     size = jax.eval_shape(lambda obs: spaces.encode(space, obs), obs).size
     is_array = hasattr(obs, "shape") and not isinstance(space, spaces.DISCRETE)
 
-    packer = packing.Floats(size)
+    packer = packing.Packing(size)
     if isinstance(space, spaces.DISCRETE):
         packer = packing.OneHot(size)
     elif source in MINATAR:

@@ -26,8 +26,11 @@ def from_word(word: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Floats:
-    """The packing that gives each of an observation's `size` numbers its own word."""
+class Packing:
+    """A lossless way to store an observation of `size` numbers as float32 words.
+
+    This class gives each number its own word. Its subclasses are more compact.
+    """
 
     size: int
 
@@ -46,7 +49,7 @@ class Floats:
 
 
 @dataclass(frozen=True)
-class Bits(Floats):
+class Bits(Packing):
     """The packing of integers of `width` bits each, several to a word."""
 
     width: int
@@ -76,7 +79,7 @@ class Bits(Floats):
         return self.width * jnp.arange(MANTISSA_BITS // self.width, dtype=jnp.int32)
 
 
-class OneHot(Floats):
+class OneHot(Packing):
     """The packing of a one-hot vector as the index of its 1."""
 
     @property

@@ -10,7 +10,10 @@ from jaxrl_div.analysis.statistics import FEWEST_SEEDS
 from jaxrl_div.learners.metrics import Metric, Verdict
 
 MEDIANS = "Apart from counts of runs, the table gives medians over seeds."
-FEW_SEEDS = f"With fewer than {FEWEST_SEEDS} seeds, a median's interval is too narrow."
+FEW_SEEDS = (
+    f"With fewer than {FEWEST_SEEDS} seeds, the interval of a median understates its "
+    "uncertainty."
+)
 
 
 def table_notes(results: xr.Dataset, shown: Sequence[Metric]) -> list[str]:

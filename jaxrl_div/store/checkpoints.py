@@ -1,7 +1,7 @@
 """Saving a batch of unfinished runs to a file, and restoring it.
 
 A checkpoint holds the batch's carry, which is every array that the next block of steps
-reads. Each array has a leading batch axis, whose entries are called slots here.
+reads. Each array has a leading batch axis, with a row for each run.
 """
 
 import shutil
@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxrl_div.store import disk
 
-PADDING = -1  # the run index of a slot that only fills up the batch
+PADDING = -1  # the run index of a row that only fills up the batch
 
 
 class Checkpoint(NamedTuple):
@@ -22,7 +22,7 @@ class Checkpoint(NamedTuple):
 
     Attributes:
         path: The file, which is in a journal.
-        runs: The index of each slot's run in that journal's study, or `PADDING`.
+        runs: The index of each row's run in that journal's study, or `PADDING`.
     """
 
     path: Path
@@ -36,8 +36,8 @@ class CheckpointHeader(NamedTuple):
         origin: What computed the runs so far. See `provenance`.
         start: The first step of the next block. If it is 0, the file only records which
             runs share a batch.
-        idle: The number of steps that slots have taken after their runs had ended.
-        updates: The number of updates that each slot has made.
+        idle: The number of steps that rows have taken after their runs had ended.
+        updates: The number of updates that each row has made.
         seconds: The time spent that no stored run accounts for yet, for each entry of
             `finished.SECONDS`.
     """
@@ -72,7 +72,7 @@ def read_header(path: Path) -> tuple[Checkpoint, CheckpointHeader]:
         return Checkpoint(path, np.array(metadata["runs"])), CheckpointHeader(**fields)
 
 
-def read(path: Path, avals: Any, slots: np.ndarray | None, sharding: Any) -> Any:
+def read(path: Path, avals: Any, rows: np.ndarray | None, sharding: Any) -> Any:
     """Return a checkpoint's carry, placed on its devices.
 
     The arrays are memory-mapped instead of read, because a run may fit in memory once
@@ -81,7 +81,7 @@ def read(path: Path, avals: Any, slots: np.ndarray | None, sharding: Any) -> Any
     Args:
         path: The checkpoint's file.
         avals: A tree with the shape and dtype that each array must have.
-        slots: Indices into the saved batch axis, or None to take all of it as it is.
+        rows: Indices into the saved batch axis, or None to take all of it as it is.
         sharding: Where to put the arrays, as for `jax.device_put`.
 
     Raises:
@@ -90,8 +90,8 @@ def read(path: Path, avals: Any, slots: np.ndarray | None, sharding: Any) -> Any
     import jax
 
     def to_device(array: np.ndarray, aval: Any) -> jax.Array:
-        if slots is not None:
-            array = array[slots]
+        if rows is not None:
+            array = array[rows]
         raw = jax.eval_shape(jax.random.key_data, aval) if _is_key(aval) else aval
         if (array.shape, array.itemsize) != (raw.shape, raw.dtype.itemsize):
             raise IncompatibleCheckpoint

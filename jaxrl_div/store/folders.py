@@ -271,7 +271,7 @@ def combined_study(sources: Sequence[Source]) -> Study:
 
 def outdated_reason(sources: Sequence[Source]) -> str:
     """Return why new runs may not be added to these sources', or "" if they may."""
-    reasons = (source.outdated for source in sources if source.finished.any())
+    reasons = (source.outdated_reason for source in sources if source.finished.any())
     return next(filter(None, reasons), "")
 
 

@@ -42,7 +42,7 @@ class ResumableBatch(NamedTuple):
     Attributes:
         checkpoint: Its file, and its runs as the journal's own study numbers them.
         header: Its header, which says how far it has come.
-        runs: The index of each slot's run in the study that resumes it, or `PADDING`.
+        runs: The index of each row's run in the study that resumes it, or `PADDING`.
     """
 
     checkpoint: Checkpoint
@@ -62,7 +62,7 @@ class Journal:
         text: That study as TOML.
         plugins: The fingerprints of the user's code that the runs use.
         layout: The results that each run has.
-        outdated: Why new runs may not be added to these, or "" if they may.
+        outdated_reason: Why new runs may not be added to these, or "" if they may.
     """
 
     def __init__(self, path: Path, header: str, study: Study | None = None) -> None:
@@ -71,7 +71,7 @@ class Journal:
         self.study = study or results_file.stored_study(metadata, self._results_folder)
         self.text = metadata["study"]
         self.plugins = metadata["plugins"]
-        self.outdated = migrations.outdated(self.study, metadata)
+        self.outdated_reason = migrations.outdated_reason(self.study, metadata)
         self.layout = {
             name: ArraySpec(tuple(shape), dtype)
             for name, (shape, dtype) in metadata["layout"].items()
@@ -229,7 +229,7 @@ class Journal:
                 event.unlink(missing_ok=True)
 
     def _write_piece(self, batches: list[FinishedBatch]) -> None:
-        """Write batches that have the same origin and shapes to one new file."""
+        """Write batches with the same shapes and provenance to one new file."""
         first = batches[0]
         unique = f"{first.runs[0]}-{uuid.uuid4().hex[:8]}"
         arrays = {

@@ -127,7 +127,7 @@ def as_it_ran(study: Study, attrs: Mapping[str, Any]) -> Study:
     return study
 
 
-def outdated(study: Study, attrs: Mapping[str, Any]) -> str:
+def outdated_reason(study: Study, attrs: Mapping[str, Any]) -> str:
     """Return why no run of today may join these runs, or "" if any may."""
     if attrs["format_version"] > LAST_OLD_FORMAT:
         return attrs.get("outdated", "")  # A merge of older runs passes it on.

@@ -52,7 +52,7 @@ class ResultsFile:
         self.text = stored.attrs["study"]  # as it was written to `study.toml`
         self.plugins = json.loads(self.attrs["plugins"])
         self.study = stored_study(stored.attrs, folder)
-        self.outdated = migrations.outdated(self.study, self.attrs)
+        self.outdated_reason = migrations.outdated_reason(self.study, self.attrs)
 
     def verify(self) -> None:
         """Raise a `StudyError` if any part of the file is damaged."""

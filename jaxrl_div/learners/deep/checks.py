@@ -3,6 +3,16 @@
 A check reads Q(s, a) on a sample of the run's transitions, and measures how much of it
 lies outside the range that true values can have. It has random numbers of its own, so
 it cannot change the training. docs/results.md gives the rule and its reasons.
+
+Four ranges take part. At γ = 1 an end of the true values' range can be infinite, and a
+*stand-in* for that end is the most that one episode can pay.
+
+                          true values only    and the untrained network's values
+    as derived            `possible`          `allowed`
+    with any stand-in     `finite`            `bounded`
+
+A value well outside `allowed` counts toward divergence. One that is inside it but well
+outside `bounded`, such as Q = 10⁶ in episodes that pay 200, cannot be judged.
 """
 
 from collections.abc import Callable
@@ -126,6 +136,10 @@ def update(
         rewards=old.rewards.update(block),
         best_return=block.discounted_return.max(where=ended, initial=old.best_return),
     )
+    # A check is due at the run's end. It is also due once a new twentieth of the budget
+    # is used, at the next multiple of 250 steps (MONITOR_STEPS), if SHORTEST_GAP steps
+    # have passed. The last two fifths are compared for `still_growing`, so the checks
+    # at their ends do not wait for that gap.
     point = jnp.where(done, POINTS, _point(budget_used, episodic.budget))
     ends_a_fifth = (point >= 3 * FIFTH) & (point // FIFTH > old.point // FIFTH)
     timely = (lax.rem(steps, MONITOR_STEPS) == 0) & (
@@ -141,6 +155,7 @@ def update(
         found = measure(q, initial, possible, finite, hypers.min_q_star)
         return jax.tree.map(partial(jnp.where, due), found, old.latest)
 
+    # Under `vmap`, the check runs for all runs if it is due in any.
     latest = lax.cond(max_over_runs(due), check, lambda: old.latest)
     # Before the first check, the size is the untrained network's.
     at_first = jnp.maximum(-latest.initial.low, latest.initial.high)
@@ -173,9 +188,10 @@ def sample_values(
             network.q_values(initial_params, batch.obs),
         )
 
-    q, initial = lax.map(values, indices.reshape(-1, CHUNK_SIZE))
-    lowest = initial.min(where=initial > -jnp.inf, initial=jnp.inf)  # −∞ is a mask.
-    return SampleValues(q.ravel(), Range(lowest, initial.max()))
+    q, untrained = lax.map(values, indices.reshape(-1, CHUNK_SIZE))
+    is_legal = untrained > -jnp.inf  # −∞ masks an action.
+    lowest = untrained.min(where=is_legal, initial=jnp.inf)
+    return SampleValues(q.ravel(), Range(lowest, untrained.max()))
 
 
 def measure(
@@ -198,7 +214,8 @@ def measure(
     allowed, bounded = possible.union(initial), finite.union(initial)
     width = bounded.high - bounded.low
     # A bad policy's values can lie so far below Q* that a share of the whole width
-    # would hide an overestimate. So the upper margin counts only the part in use.
+    # would hide an overestimate. So the upper margin counts only the part in use. If
+    # the range is [−100, 0] but Q* and Q stay above −2, that margin is 0.2 and not 10.
     in_use = jnp.minimum(jnp.minimum(min_q_star, initial.low), -minus_lowest)
     margins = Range(MARGIN * width, MARGIN * jnp.minimum(width, bounded.high - in_use))
     outside = allowed.excludes(q, margins)

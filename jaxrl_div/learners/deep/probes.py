@@ -14,6 +14,7 @@ from jax import Array
 
 from jaxrl_div.learners.deep.diagnostics import DIAGNOSTICS
 from jaxrl_div.learners.deep.evaluation import Evaluation
+from jaxrl_div.learners.deep.metrics import ON_REQUEST
 from jaxrl_div.learners.deep.networks import Network, Params
 from jaxrl_div.learners.deep.transition import Transition
 
@@ -21,11 +22,9 @@ SAMPLE_SIZE = 1024  # transitions
 GRADIENT_BATCHES = 8  # The gradient's norm is a mean over this many.
 DORMANT_THRESHOLD = 0.025  # as a share of the layer's mean activation
 RANK_SHARE = 0.99  # of the sum of the singular values
-# If a run's weights are not finite, these results are infinite and not unknown.
-MAGNITUDES = (
-    *("q_percentile", "q_high", "grad_norm", "weight_norm"),
-    *("q_error", "value_error", "rms_error"),
-)
+# If a run's weights are not finite, these results are +∞ and not unknown. They are the
+# sizes and errors, which are declared with a log scale, and the upper end of Q.
+MAGNITUDES = ("q_high", *(metric.name for metric in ON_REQUEST if metric.is_log))
 
 
 class Probes(NamedTuple):

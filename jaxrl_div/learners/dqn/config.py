@@ -166,7 +166,7 @@ def _sizes(
 def _hypers(settings: Any, structure: Structure) -> Hypers:
     """Return one run's hypers as Python numbers, which `stack_hypers` makes arrays."""
     never: Any = NEVER
-    loss: Any = 0 if structure.custom_loss else list(LOSSES).index(settings.loss)
+    loss_index: Any = 0 if structure.custom_loss else list(LOSSES).index(settings.loss)
     return Hypers(
         gamma=settings.gamma,
         learning_rate=settings.learning_rate,
@@ -185,7 +185,7 @@ def _hypers(settings: Any, structure: Structure) -> Hypers:
         update=UpdateHypers(
             first_step=settings.first_update,
             every=settings.update_every,
-            loss=loss,
+            loss_index=loss_index,
             loss_arguments=_arguments(structure.custom_loss, settings.loss_params),
         ),
         target=TargetHypers(

@@ -273,7 +273,7 @@ def td_losses(structure: Structure, hypers: Hypers, td_error: Array) -> Array:
             td_error
         )
     losses = [jax.vmap(function)(td_error) for function in LOSSES.values()]
-    return lax.select_n(hypers.update.loss, *losses)
+    return lax.select_n(hypers.update.loss_index, *losses)
 
 
 def sync_target(
@@ -282,7 +282,8 @@ def sync_target(
     """Update the target network if that is due after update number `update`.
 
     A target update sets θ̄ ← τ θ + (1 − τ) θ̄, which is a copy at τ = 1. To have no
-    target network is the same as to copy it after every update.
+    target network is the same as to copy it after every update. Updates count from 0,
+    so the first target update follows the very first.
     """
     synced, target = model.params, hypers.target
     if structure.flags.polyak:
@@ -352,4 +353,5 @@ def status(structure: Structure, hypers: Hypers, state: State) -> Status:
         nonfinite=state.nonfinite,
         updates=ceil_div(since, hypers.update.every),
     )
+    # Only `jd.rerun` sets a stop, to cut the run short.
     return found._replace(done=found.done | (state.steps >= hypers.stop))

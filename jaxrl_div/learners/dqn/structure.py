@@ -73,7 +73,7 @@ class UpdateHypers(NamedTuple):
 
     first_step: Array  # the step that makes update 0
     every: Array  # the number of steps between updates
-    loss: Array  # the index of a built-in loss in `operators.losses.LOSSES`
+    loss_index: Array  # the index of a built-in loss in `operators.losses.LOSSES`
     loss_arguments: dict[str, Any]  # the real numbers among `loss_params`
 
 

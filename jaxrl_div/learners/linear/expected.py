@@ -1,4 +1,11 @@
-"""The exact expectation of a sampled update, over all states of a finite MDP."""
+"""The exact expectation of a sampled update, over all states of a finite MDP.
+
+Shapes: S states, A actions and F features. The weights have C columns, which is A for
+action values and 1 for state values.
+
+An expected run is in no single state. Its actor's `env_state` is a distribution over
+the states, shape [S].
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -85,7 +92,7 @@ class Expectation:
         epsilon = episodic.epsilon(hypers.episodic, state.actor)
         self.behaviour_probs = _policy_table(hypers.behaviour_policy, epsilon, q)
         self.target_probs = self.behaviour_probs
-        if structure.target_rows is not None:
+        if structure.is_off_policy:
             self.target_probs = _policy_table(hypers.target_policy, jnp.zeros(()), q)
 
         weights = params.bootstrap_weights
@@ -113,7 +120,10 @@ class Expectation:
         return self._as_columns(target) - self.values
 
     def toward(self, target: Array) -> Array:
-        """Return E[(target − Q(s, a)) φ], or its averaging form, shape [F, C]."""
+        """Return E[(target − Q(s, a)) φ], shape [F, C].
+
+        The averaging update gives E[(target − θᵢ) φᵢ] for each weight θᵢ instead.
+        """
         error, weights = self.error(target), self.state.params.weights
         mean_target = self.along_features(self._as_columns(target))
         mean_features = self._maps.features_transposed(self.distribution)

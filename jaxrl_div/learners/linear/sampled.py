@@ -73,7 +73,7 @@ class Sample:
         if structure.plans_next_action:
             action = jnp.where(state.next_action < 0, action, state.next_action)
         self.action, self.ratio = action, jnp.ones(())
-        if structure.target_rows is not None:
+        if structure.is_off_policy:
             target_probs = hypers.target_policy.action_probs(jnp.zeros(()), obs, q)
             self.ratio = take_unchecked(target_probs, action) / take_unchecked(
                 behaviour.action_probs(epsilon, obs, q), action
@@ -124,7 +124,7 @@ class Sample:
         """
         hypers, noise = self.hypers, self.noise
         policy, epsilon = hypers.behaviour_policy, self._epsilon
-        if self.structure.target_rows is not None:
+        if self.structure.is_off_policy:
             policy, epsilon = hypers.target_policy, jnp.zeros(())
         obs = self.state.actor.env_state.obs
         action = policy.sample(epsilon, obs, self._q, noise.second_action_bits)

@@ -49,6 +49,11 @@ class Structure:
     points: int = 0
     window: int = 0
 
+    @property
+    def is_off_policy(self) -> bool:
+        """Whether the run has a target policy that is apart from its behaviour."""
+        return self.target_rows is not None
+
 
 class Hypers(NamedTuple):
     """A run's traced settings. An array has shape [] unless a comment gives another."""
