@@ -1,19 +1,41 @@
-"""One step of a finite MDP, in traced code."""
+"""One step of a finite MDP, in traced code.
+
+Stored results identify an environment from `MDP.to_gymnax` by a digest of this step as
+it is traced. To reorder its operations would make such an environment look edited.
+"""
+
+from collections.abc import Callable
 
 from jax import Array
 
-from jaxrl_div._xla import take_constant
 from jaxrl_div.problems.tabular_model import TabularModel
 
 
 def step(
-    mdp: TabularModel, state: Array, action: Array, outcome: Array
-) -> tuple[Array, Array, Array]:
-    """Return the next state, the reward, and whether the next state is terminal.
+    mdp: TabularModel,
+    state: Array,
+    time: Array,
+    action: Array,
+    *,
+    draw: Callable[[Array], Array | int],
+    take: Callable[..., Array],
+) -> tuple[Array, Array, Array, Array]:
+    """Return the next state and time, the reward, and whether that state is terminal.
 
-    The caller draws `outcome` from `mdp.probabilities[state, action]`, with a random
-    stream of its own. Every argument but the MDP, and every result, has shape [].
+    Args:
+        mdp: The MDP, in which each state-action pair has K outcomes.
+        state: The state's number, shape [].
+        time: The number of steps that the episode has taken, shape [].
+        action: The action, shape [].
+        draw: Chooses an outcome, given their probabilities [K]. Each caller has its own
+            random stream.
+        take: Called as `take(table, *index)`, it returns `table[index]`.
     """
-    next_state = take_constant(mdp.successors, state, action, outcome)
-    reward = take_constant(mdp.rewards, state, action, outcome)
-    return next_state, reward, take_constant(mdp.terminal, next_state)
+    successors, probs, rewards = (
+        take(table, state, action)
+        for table in (mdp.successors, mdp.probabilities, mdp.rewards)
+    )
+    outcome = draw(probs)
+    next_time, next_state = time + 1, successors[outcome]
+    terminated = take(mdp.terminal, next_state)
+    return next_state, next_time, rewards[outcome], terminated

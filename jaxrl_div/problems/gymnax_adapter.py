@@ -19,8 +19,11 @@ class State(environment.EnvState):
     state: Array  # [], the state's number
 
 
-class GymnaxMDP(environment.Environment):
-    """A gymnax environment that steps a finite MDP, and observes the state's number."""
+class FiniteEnv(environment.Environment):
+    """A gymnax environment that steps a finite MDP, and observes the state's number.
+
+    The name of this class is such an environment's label in stored results.
+    """
 
     def __init__(self, mdp: TabularModel, max_steps_in_episode: int) -> None:
         self.mdp, self._limit = mdp, max_steps_in_episode
@@ -44,12 +47,15 @@ class GymnaxMDP(environment.Environment):
         self, key: Array, state: State, action: Any, params: Any
     ) -> tuple[Array, State, Array, Array, dict[str, Any]]:
         """Return the next observation and state, the reward, `terminated` and info."""
-        probs = jnp.asarray(self.mdp.probabilities)[state.state, action]
-        outcome = _categorical(key, probs) if len(probs) > 1 else jnp.int32(0)
-        obs, reward, terminated = finite_dynamics.step(
-            self.mdp, state.state, action, outcome
+        obs, time, reward, terminated = finite_dynamics.step(
+            self.mdp,
+            state.state,
+            state.time,
+            action,
+            draw=lambda probs: _categorical(key, probs) if len(probs) > 1 else 0,
+            take=lambda table, *index: jnp.asarray(table)[index],
         )
-        return obs, State(time=state.time + 1, state=obs), reward, terminated, {}
+        return obs, State(time=time, state=obs), reward, terminated, {}
 
     def observe(self, key: Array, state: State, action: Any, params: Any) -> Array:
         """Return the state's number."""

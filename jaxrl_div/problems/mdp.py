@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from jaxrl_div.problems import arrays
 
 if TYPE_CHECKING:
-    from jaxrl_div.problems.gymnax_adapter import GymnaxMDP
+    from jaxrl_div.problems.gymnax_adapter import FiniteEnv
 
 
 @dataclass(frozen=True)
@@ -134,11 +134,11 @@ class MDP:
 
         return action_values(self, gamma)
 
-    def to_gymnax(self, max_steps_in_episode: int = 1000) -> "GymnaxMDP":
+    def to_gymnax(self, max_steps_in_episode: int = 1000) -> "FiniteEnv":
         """Return a gymnax environment whose observation is the state's number."""
-        from jaxrl_div.problems.gymnax_adapter import GymnaxMDP
+        from jaxrl_div.problems.gymnax_adapter import FiniteEnv
 
-        return GymnaxMDP(self, max_steps_in_episode)
+        return FiniteEnv(self, max_steps_in_episode)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return the arguments that rebuild this MDP, as its `.npz` file has them."""

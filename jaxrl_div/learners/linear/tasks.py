@@ -132,11 +132,15 @@ class FiniteTask:
         self, params: Any, key: Array, env_state: FiniteState, action: Array
     ) -> TimeStep:
         """Take an action, and draw its outcome with the key's first word."""
-        state, time = env_state.obs, env_state.time + 1
+        state, bits = env_state.obs, jax.random.key_data(key)[0]
         cumulative = take_constant(self.mdp.probabilities.cumsum(2), state, action)
-        outcome = categorical_from_bits(cumulative, jax.random.key_data(key)[0])
-        next_state, reward, terminated = finite_dynamics.step(
-            self.mdp, state, action, outcome
+        next_state, time, reward, terminated = finite_dynamics.step(
+            self.mdp,
+            state,
+            env_state.time,
+            action,
+            draw=lambda _: categorical_from_bits(cumulative, bits),
+            take=take_constant,
         )
         return TimeStep(
             env_state=FiniteState(next_state, time),
